@@ -1,0 +1,89 @@
+"""Everything a user can set, checked once."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TypedDict
+
+from streambss.errors import SettingError
+
+MAX_CHANNELS = 64
+MAX_MIXED_CHANNELS = 16
+MIN_RATE, MAX_RATE = 1, 1e9
+MAX_TAPS = 512
+MIN_WINDOW, MAX_WINDOW = 256, 1 << 20
+MAX_HEADROOM_DB = 120
+
+UPDATES = ("newton", "sfd")
+STARTS = ("gaussian", "identity")
+
+
+class Options(TypedDict, total=False):
+    """The keywords that `Inverter`, `Restorer` and `invert` share. `Settings` describes each."""
+
+    update: str | None
+    max_latency_ms: float | None
+    ceiling: float | None
+    headroom_db: float
+    taps: int | None
+    step: float | None
+    window: int | None
+    start: str | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A stream and how to treat it. `None` leaves the choice to the model."""
+
+    model: str
+    rate: float
+    channels: int
+    update: str | None = None
+    """The update rule of `wiener` and `pnl`."""
+    max_latency_ms: float | None = None
+    """The bound on latency, which the model spends on look-ahead."""
+    ceiling: float | None = None
+    """No output sample passes this. The default is max(1, the input's peak); `inf` lifts it."""
+    headroom_db: float = 0.0
+    """Attenuation from the first sample, so that the gain need not fall later."""
+    taps: int | None = None
+    """The length of the inverse filter of `wiener`."""
+    step: float | None = None
+    """The step size of `update="sfd"`."""
+    window: int | None = None
+    """The most samples of a channel that one fit looks at."""
+    start: str | None = None
+    """The first curve of `wiener` and `pnl`: the Gaussianizing map, or the identity."""
+
+    def __post_init__(self) -> None:
+        _within("rate", self.rate, MIN_RATE, MAX_RATE)
+        _within("channels", self.channels, 1, MAX_CHANNELS, Integral)
+        _within("headroom_db", self.headroom_db, 0, MAX_HEADROOM_DB)
+        for name, low, high, kind in (
+            ("max_latency_ms", 0, 1e9, Real),
+            ("ceiling", 1e-12, math.inf, Real),
+            ("taps", 1, MAX_TAPS, Integral),
+            ("step", 1e-6, 10, Real),
+            ("window", MIN_WINDOW, MAX_WINDOW, Integral),
+        ):
+            if getattr(self, name) is not None:
+                _within(name, getattr(self, name), low, high, kind)
+        for name, choices in (("update", UPDATES), ("start", STARTS)):
+            if getattr(self, name) not in (None, *choices):
+                raise SettingError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")
+
+    def latency_bound(self, default: int) -> int:
+        """The frames of latency that a model may spend: `default`, unless the user set a bound."""
+        return default if self.max_latency_ms is None else int(self.rate * self.max_latency_ms / 1000)
+
+    def refuse(self, *names: str) -> None:
+        """Raise if the user set any of `names`, which this model would ignore."""
+        for name in names:
+            if getattr(self, name) is not None:
+                raise SettingError(f"{name} does not apply to the {self.model} model")
+
+
+def _within(name: str, value: float, low: float, high: float, kind: type = Real) -> None:
+    if not (isinstance(value, kind) and low <= value <= high):
+        number = "a whole number" if kind is Integral else "a number"
+        raise SettingError(f"{name} must be {number} from {low:,} to {high:,.0f}, not {value!r}")
