@@ -7,6 +7,7 @@ import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.curve import Curve
+from streambss.settings import MAX_TAPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,24 @@ class Inverse:
     """The index of the tap at zero delay: those before it look ahead, so it is at most the latency."""
     mix: Floats | None = None
     """This output's row of B: its weight on each channel's curve output."""
+    peak: float = 0.0
+    """The largest output to expect, for which the level makes room at once."""
+
+    @property
+    def response(self) -> Floats | None:
+        """The filter's impulse response on a fixed axis: `2 * MAX_TAPS` long, with zero delay in the middle."""
+        if self.taps is None:
+            return None
+        response = np.zeros(2 * MAX_TAPS)
+        response[MAX_TAPS - self.lead :][: len(self.taps)] = self.taps
+        return response
+
+    @property
+    def system(self) -> Floats | None:
+        """h, the filter that `taps` undo, on the axis of `response`."""
+        if self.response is None:
+            return None
+        return np.fft.irfft(1 / np.fft.rfft(self.response))
 
     @property
     def is_identity(self) -> bool:

@@ -1,9 +1,16 @@
 """What an inverter has found and counted so far."""
 
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 State = Literal["learning", "settled", "unidentifiable", "clean"]
+STATES: tuple[State, ...] = get_args(State)
+
+
+def least_finished(states: Iterable[State]) -> State:
+    """The state that speaks for several channels: one that is clean says nothing of one that is not."""
+    return min(states, key=STATES.index)
 
 
 @dataclass(frozen=True)
@@ -48,11 +55,10 @@ class Status(ChannelStatus):
 
     @classmethod
     def of(cls, channels: tuple[ChannelStatus, ...], frames: int) -> Self:
-        order = ["learning", "settled", "unidentifiable", "clean"]
-        lead = min(channels, key=lambda channel: order.index(channel.state))
+        state = least_finished(channel.state for channel in channels)
         return cls(
-            state=lead.state,
-            reason=lead.reason,
+            state=state,
+            reason=next(channel.reason for channel in channels if channel.state == state),
             distortion_db=min((c.distortion_db for c in channels if c.distortion_db is not None), default=None),
             gain=min(channel.gain for channel in channels),
             counters=sum((channel.counters for channel in channels), Counters()),

@@ -13,11 +13,12 @@ class Window:
     """The newest frames of a stream, as they stood at one moment. They are all finite."""
 
     ring: Floats
-    """(channels, capacity), with frame `n` in column `n % capacity`."""
+    """(channels, capacity), with frame `n` in column `(origin + n) % capacity`."""
     count: int
     """The frames of the stream so far."""
     held: int
     """How many of the newest can be read."""
+    origin: int = 0
 
     @classmethod
     def over(cls, signal: Floats) -> Self:
@@ -26,9 +27,13 @@ class Window:
 
     def latest(self, frames: int) -> Floats:
         """A copy of the newest `frames`, or of all that are held: (channels, frames), oldest first."""
-        frames, end = min(frames, self.held), self.count % max(1, self.ring.shape[1])
+        frames, end = min(frames, self.held), (self.origin + self.count) % max(1, self.ring.shape[1])
         wrapped = self.ring[:, self.ring.shape[1] - max(0, frames - end) :]
         return np.concatenate([wrapped, self.ring[:, max(0, end - frames) : end]], axis=1)
 
     def select(self, channels: slice) -> Self:
-        return type(self)(self.ring[channels], self.count, self.held)
+        return type(self)(self.ring[channels], self.count, self.held, self.origin)
+
+    def after(self, frame: int) -> Self:
+        """The window of a stream that began at `frame`."""
+        return type(self)(self.ring, self.count - frame, min(self.held, self.count - frame), self.origin + frame)

@@ -1,0 +1,77 @@
+"""What the streaming `Inverter` and the offline `Restorer` have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from os import PathLike
+
+import numpy as np
+
+from streambss import models, state
+from streambss.inverse import Inverse
+from streambss.learner.learner import Learner, Step
+from streambss.models.base import Finding
+from streambss.numerics import Floats
+from streambss.path.signal_path import SignalPath
+from streambss.settings import Settings
+from streambss.status import ChannelStatus, Status
+
+
+class Engine(ABC):
+    """A learner and a signal path, with everything that can be asked of them."""
+
+    frozen: bool
+    """While true, nothing is learned and the inverse stays as it is."""
+
+    def __init__(self, settings: Settings, offline: bool) -> None:
+        self.settings, self.frozen = settings, False
+        self._model = models.named(settings.model)
+        self._layout = self._model.layout(settings, offline)
+        self._learner = Learner(settings)
+        self._path = self._new_path(settings)
+
+    @property
+    def status(self) -> Status:
+        channels = tuple(
+            ChannelStatus(
+                finding.state,
+                finding.reason,
+                finding.distortion_db,
+                self._gain(channel),
+                replace(self._path.counters(channel), changes=finding.changes),
+            )
+            for channel, finding in enumerate(self._learner.findings)
+        )
+        return Status.of(channels, self._path.window().count)
+
+    @property
+    def inverse(self) -> tuple[Inverse, ...]:
+        """What has been learned, one inverse a channel."""
+        return tuple(finding.inverse for finding in self._learner.findings)
+
+    @property
+    def matrix(self) -> Floats | None:
+        """B, the separating matrix of `pnl`, once there is one."""
+        rows = [inverse.mix for inverse in self.inverse if inverse.mix is not None]
+        return np.array(rows) if rows else None
+
+    @property
+    def history(self) -> tuple[Step, ...]:
+        """The learning curve. Its older steps thin out, so that it stays short."""
+        return self._learner.history
+
+    def save_state(self, path: str | PathLike[str]) -> None:
+        """Write what has been learned to `path`, atomically."""
+        state.save(path, self.settings, self._learner.findings)
+
+    def load_state(self, path: str | PathLike[str]) -> None:
+        """Go on from a saved state. Raises `StateError` if it is damaged or does not fit."""
+        self._restart(state.load(path, self.settings, self._layout))
+
+    def _restart(self, start: list[Finding] | None) -> None:
+        self._learner = Learner(self.settings, start, origin=self._path.window().count)
+
+    def _new_path(self, settings: Settings) -> SignalPath:
+        return SignalPath(settings, self._layout, self._model.linked)
+
+    @abstractmethod
+    def _gain(self, channel: int) -> float: ...

@@ -1,0 +1,164 @@
+"""The streaming block."""
+
+import sys
+from dataclasses import replace
+from typing import Any, Self, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streambss.blocks import as_floats
+from streambss.engine import Engine
+from streambss.errors import SettingError
+from streambss.inverse import Inverse
+from streambss.learner.background import Background
+from streambss.models.base import Finding
+from streambss.numerics import Samples
+from streambss.settings import Options, Settings
+from streambss.status import Status
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+BYPASSED = Finding(Inverse(), changes=-1)
+
+
+class Inverter(Engine):
+    """Undoes an unknown distortion block by block, and learns as it goes.
+
+    The output depends on the samples alone, not on how they are cut into blocks. With `background=True` the
+    learner runs in a thread instead, so that `process` is safe in an audio callback.
+    `bypass`, `frozen` and `reset` may be used from any thread.
+    """
+
+    def __init__(
+        self,
+        model: str = "curve",
+        *,
+        rate: float,
+        channels: int = 1,
+        background: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(Settings(model, rate, channels, **options), offline=False)
+        self._applied = (Finding(),) * channels
+        self._bypass = False
+        self._count = 0
+        self._due = 0  # the frame count at which `_attend` next has something to do
+        self._last: Samples = np.empty((0, channels) if channels > 1 else 0)
+        self._background: Background | None = None
+        if background:
+            self.warm_up()
+            self._background = Background(self._path.window)
+
+    @property
+    def latency(self) -> int:
+        """The frames by which the output trails the input. It never changes."""
+        return self._layout.latency
+
+    def process(self, block: ArrayLike) -> Samples:
+        """Restore `block`, of shape `(frames,)` or `(frames, channels)`, and return as many frames."""
+        channels = self.settings.channels
+        # In small blocks the checks cost more than the signal path, so the usual case takes the fewest.
+        usual = type(block) is np.ndarray and (block.dtype is FLOAT32 or block.dtype is FLOAT64) and block.flags.carray
+        samples: Samples = block  # type: ignore[assignment]
+        if not (usual and (channels == 1 if samples.ndim == 1 else samples.shape[1:] == (channels,))):
+            samples = as_floats(block, channels)
+        self._last = out = np.empty(samples.shape, samples.dtype)
+        source, sink = (samples, out) if samples.ndim == 1 else (samples.ravel(), out.ravel())
+        end = self._count + len(samples)
+        while (due := self._due) < end:
+            size = max(0, due - self._count) * channels
+            self._path.process(source[:size], sink[:size])
+            source, sink, self._count = source[size:], sink[size:], max(due, self._count)
+            self._attend()
+        self._path.process(source, sink)
+        self._count = end
+        return out
+
+    def flush(self) -> Samples:
+        """The last `latency` frames, in the shape and type of the last block."""
+        out = np.empty((self.latency, *self._last.shape[1:]), self._last.dtype)
+        self._path.flush(out.ravel())
+        return out
+
+    @property
+    def bypass(self) -> bool:
+        """While true, the input passes unchanged at the same latency, and learning goes on. Both ways are faded."""
+        return self._bypass
+
+    @bypass.setter
+    def bypass(self, on: bool) -> None:
+        self._bypass, self._due = on, 0
+
+    def reset(self) -> None:
+        """Forget what was learned, and fade back to the identity."""
+        self._restart(None)
+
+    @property
+    def status(self) -> Status:
+        status = super().status
+        if self._background and self._background.failure:
+            return replace(status, reason=f"the learner failed, so the last inverse stays: {self._background.failure}")
+        return status
+
+    def warm_up(self) -> None:
+        """Compile, or load from the cache, everything that a stream will need."""
+        path = self._new_path(self.settings)
+        for kind in (FLOAT32, FLOAT64):
+            samples = np.zeros(self.settings.channels, kind)
+            path.process(samples, samples)
+            path.flush(samples)
+        for rebuilder in path.rebuilders[:1]:
+            rebuilder.warm_up()
+        self._model.warm_up(self.settings)
+
+    def close(self) -> None:
+        """End the background learner, if there is one."""
+        if self._background:
+            self._background.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._background:
+            raise SettingError("an Inverter with background=True cannot be copied or pickled: use save_state")
+        return self.__dict__
+
+    def _restart(self, start: list[Finding] | None) -> None:
+        super()._restart(start)
+        self._due = 0
+
+    def _gain(self, channel: int) -> float:
+        return self._path.gain(channel)
+
+    def _attend(self) -> None:
+        """Between two frames: learn if that is due, install what is new, and set when to look again."""
+        self._due = sys.maxsize  # first, so that another thread's request is not overwritten
+        learner, soon = self._learner, self._count + self._layout.fade
+        if learner.due <= self._count and not self.frozen:
+            if self._background:
+                self._background.ask(learner)
+            else:
+                learner.learn(self._path.window())
+        busy = self._background is not None and self._background.busy
+        due = learner.due if learner.due > self._count and not busy else soon
+        wanted = (BYPASSED,) * self.settings.channels if self._bypass else learner.findings
+        if any(new.inverse is not old.inverse for old, new in zip(self._applied, wanted, strict=True)):
+            if fading := self._path.fading:
+                due = min(due, self._count + fading)
+            else:
+                self._install(wanted)
+        self._due = min(self._due, due)
+
+    def _install(self, wanted: tuple[Finding, ...]) -> None:
+        pairs = list(zip(self._applied, wanted, strict=True))
+        changed = [new.inverse is not old.inverse for old, new in pairs]
+        self._path.install(
+            [new.inverse if change or self._model.joint else None for new, change in zip(wanted, changed, strict=True)],
+            # A gain found for one system, or on the way to it, says nothing about the next.
+            [old.state == "learning" or new.state != old.state or new.changes != old.changes for old, new in pairs],
+        )
+        self._applied = wanted

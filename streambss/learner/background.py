@@ -1,0 +1,74 @@
+"""Runs the learner in a thread of its own, so that the signal never waits for it."""
+
+import logging
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from streambss.learner.learner import Learner
+from streambss.numerics.window import Window
+from streambss.path.lanes import CHUNK
+
+# Python lets a thread keep the GIL for 5 ms by default, which is two blocks of 128 frames at 48 kHz.
+SWITCH_SECONDS = 0.0002
+
+log = logging.getLogger("streambss")
+
+
+class Background:
+    """Holds at most one request. While it is busy, the signal goes on with the inverse that it has."""
+
+    def __init__(self, window: Callable[[], Window]) -> None:
+        sys.setswitchinterval(min(sys.getswitchinterval(), SWITCH_SECONDS))
+        self._work = _Work(window)
+        self._thread = threading.Thread(target=self._work.serve, name="streambss learner", daemon=True)
+        self._thread.start()
+        self._stop = weakref.finalize(self, self._work.requests.put, None)
+
+    @property
+    def busy(self) -> bool:
+        return self._work.busy
+
+    @property
+    def failure(self) -> Exception | None:
+        """What stopped the learner that was last asked for, if anything did."""
+        return self._work.failure
+
+    def ask(self, learner: Learner) -> None:
+        if not self._work.busy and learner is not self._work.failed:
+            self._work.busy = True
+            self._work.requests.put(learner)
+
+    def close(self) -> None:
+        self._stop()
+        self._thread.join()
+
+
+class _Work:
+    """The thread's side. It holds no reference to `Background`, so dropping that ends the thread."""
+
+    def __init__(self, window: Callable[[], Window]) -> None:
+        self.window = window
+        self.requests: SimpleQueue[Learner | None] = SimpleQueue()
+        self.busy = False
+        self.failed: Learner | None = None
+        self.failure: Exception | None = None
+
+    def serve(self) -> None:
+        while learner := self.requests.get():
+            try:
+                learner.learn(self._snapshot())
+                self.failure = None
+            except Exception as error:
+                log.exception("the learner failed; the last inverse stays")
+                self.failed, self.failure = learner, error
+            self.busy = False
+
+    def _snapshot(self) -> Window:
+        """A copy of the window, less the oldest frames, which the signal may have overwritten meanwhile."""
+        live = self.window()
+        ring = live.ring.copy()
+        overwritten = self.window().count - live.count + CHUNK
+        return Window(ring, live.count, max(0, min(live.held, ring.shape[1] - overwritten)))

@@ -1,0 +1,125 @@
+"""Whole recordings: learn, render, scale. The first sample is already restored, and one gain serves them all."""
+
+import io
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import BinaryIO, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streambss.blocks import as_floats
+from streambss.engine import Engine
+from streambss.errors import SignalError
+from streambss.inverse import Inverse
+from streambss.numerics import Floats, Samples
+from streambss.path.level import gain_for
+from streambss.path.signal_path import SignalPath
+from streambss.settings import MAX_CHANNELS, Options, Settings
+
+BLOCK_SAMPLES = 1 << 16
+
+Timeline = deque[tuple[int, Inverse]]
+"""One channel's inverses, each with the frame from which it applies."""
+
+
+class Restorer(Engine):
+    """Restores a recording that can be read twice, in constant memory: first `learn`, then `render`."""
+
+    def __init__(self, model: str = "curve", *, rate: float, channels: int = 1, **options: Unpack[Options]) -> None:
+        super().__init__(Settings(model, rate, channels, **options), offline=True)
+        self._timelines: list[Timeline] = [deque() for _ in range(channels)]
+        self._gains = np.ones(channels)
+
+    def learn(self, blocks: Iterable[ArrayLike]) -> None:
+        """Read the recording through, and note which inverse suits each stretch of it."""
+        if self.frozen:
+            return
+        channels, count = self.settings.channels, 0
+        with ThreadPoolExecutor() as pool:
+            mapper = pool.map if channels > 1 and not self._model.joint else map
+            for block in blocks:
+                samples = as_floats(block, channels).ravel()
+                while len(samples):
+                    frames = min(len(samples) // channels, self._learner.due - count)
+                    self._path.listen(samples[: frames * channels])
+                    samples, count = samples[frames * channels :], count + frames
+                    if count >= self._learner.due:
+                        self._learner.learn(self._path.window(), False, mapper)
+                        self._note()
+            self._learner.learn(self._path.window(), True, mapper)
+            self._note()
+
+    def render(self, blocks: Iterable[ArrayLike], spool: BinaryIO | None = None) -> Iterator[Floats]:
+        """Apply what was learned, and yield the result as `(frames, channels)`, aligned with the input.
+
+        The gain is known only at the end, so the result waits in `spool`: a temporary file, or else memory.
+        """
+        spool, channels = io.BytesIO() if spool is None else spool, self.settings.channels
+        peaks = np.zeros(channels)
+        for block in self._unscaled(blocks):
+            peaks = np.maximum(peaks, [np.abs(channel).max(initial=0) for channel in block.T])
+            spool.write(block.data)
+        headroom = 10 ** (-self.settings.headroom_db / 20)
+        ceilings = [self.settings.ceiling or max(1.0, peak) for peak in self._path.input_peaks]
+        gains = np.array([gain_for(headroom * peak, ceiling) for peak, ceiling in zip(peaks, ceilings, strict=True)])
+        self._gains = headroom * gains.reshape(-1, self._path.partners).min(1).repeat(self._path.partners)
+        spool.seek(0)
+        while data := spool.read(8 * channels * (BLOCK_SAMPLES // channels)):
+            yield np.frombuffer(data).reshape(-1, channels) * self._gains
+
+    def _gain(self, channel: int) -> float:
+        return float(self._gains[channel])
+
+    def _note(self) -> None:
+        """Each finding replaces what was thought before about the frames that it suits."""
+        for timeline, finding in zip(self._timelines, self._learner.findings, strict=True):
+            while timeline and timeline[-1][0] >= finding.since:
+                timeline.pop()
+            if not timeline or timeline[-1][1] is not finding.inverse:
+                timeline.append((finding.since if timeline else 0, finding.inverse))
+
+    def _unscaled(self, blocks: Iterable[ArrayLike]) -> Iterator[Floats]:
+        channels, late = self.settings.channels, self._layout.latency
+        self._path = path = self._new_path(replace(self.settings, ceiling=math.inf, headroom_db=0))
+        timelines = [deque(line or [(0, last)]) for line, last in zip(self._timelines, self.inverse, strict=True)]
+        for out in _played(path, timelines, (as_floats(block, channels) for block in blocks)):
+            if len(out) > late:
+                yield out[late:]
+            late = max(0, late - len(out))
+
+
+def _played(path: SignalPath, timelines: list[Timeline], blocks: Iterable[Samples]) -> Iterator[Floats]:
+    """The path's output, flushed at the end, with each inverse installed at its frame."""
+    count = 0
+    for block in blocks:
+        while len(block):
+            if not path.fading:
+                due = [line.popleft()[1] if line and line[0][0] <= count else None for line in timelines]
+                path.install(due, release=[False] * len(due))
+            upcoming = min((line[0][0] for line in timelines if line), default=count + len(block))
+            frames = min(len(block), BLOCK_SAMPLES, max(upcoming - count, path.fading, 1))
+            out = np.empty((frames, path.channels))
+            path.process(block[:frames].astype(float).ravel(), out.ravel())
+            block, count = block[frames:], count + frames
+            yield out
+    out = np.empty((path.layout.latency, path.channels))
+    path.flush(out.ravel())
+    yield out
+
+
+def invert(samples: ArrayLike, *, rate: float, model: str = "curve", **options: Unpack[Options]) -> Samples:
+    """Restore a whole array of shape `(frames,)` or `(frames, channels)`. The result is aligned with it."""
+    shape = np.shape(samples)
+    if len(shape) not in (1, 2) or not 1 <= math.prod(shape[1:]) <= MAX_CHANNELS:
+        raise SignalError(f"samples must be (frames,) or (frames, channels), 1 to {MAX_CHANNELS} of them, not {shape}")
+    restorer = Restorer(model, rate=rate, channels=math.prod(shape[1:]), **options)
+    signal = as_floats(samples, restorer.settings.channels)
+    restorer.learn([signal])
+    out, at = np.empty(signal.size, signal.dtype), 0
+    for block in restorer.render([signal]):
+        out[at : at + block.size], at = block.ravel(), at + block.size
+    return out.reshape(shape)

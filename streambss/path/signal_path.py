@@ -1,0 +1,179 @@
+"""The stages put together, and the loading of an `Inverse` into them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from streambss.inverse import Inverse
+from streambss.models.base import Layout
+from streambss.numerics import Floats, Samples
+from streambss.numerics.compiled import kernel
+from streambss.numerics.window import Window
+from streambss.path.guard import admit, remember
+from streambss.path.lanes import CHUNK, LANE, MAX_NOTICE, Bank, Lanes
+from streambss.path.level import emit, gain_for, level
+from streambss.path.rebuild import Rebuilder
+from streambss.path.undo import undo
+from streambss.settings import Settings
+from streambss.status import Counters
+
+NOISE_MARGIN = 2  # standard deviations within which a sample is believed
+SILENCE_SECONDS, SILENCE_FRAMES = 0.1, 256  # longer than any clipped peak
+RELEASE_FADES = 10  # the gain rises this much more slowly than an inverse fades in
+
+
+class SignalPath:
+    """Applies the installed inverses to interleaved samples, and keeps the newest input for the learner."""
+
+    def __init__(self, settings: Settings, layout: Layout, linked: bool) -> None:
+        self.layout, self.channels = layout, settings.channels
+        self.headroom = 10 ** (-settings.headroom_db / 20)
+        self.partners = 2 if linked and settings.channels == 2 else 1
+        self.ring = np.zeros((self.channels, 1 << (layout.memory + CHUNK - 1).bit_length()))
+        self.rebuilders = [Rebuilder(settings.rate, layout.rebuild) for _ in range(self.channels) if layout.rebuild]
+        self.lanes: Lanes = np.zeros(self.channels, LANE)
+        self.lanes["silence"] = max(SILENCE_FRAMES, SILENCE_SECONDS * settings.rate)
+        self.lanes["fade"], self.lanes["notice"] = layout.fade, layout.level
+        self.lanes["partners"], self.lanes["ceiling"] = self.partners, settings.ceiling or 0
+        self.lanes["gain"] = self.lanes["target"] = 1
+        self.install([Inverse()] * self.channels, release=[True] * self.channels)
+
+    def process(self, samples: Samples, out: Samples) -> None:
+        """Fill `out`. Both arrays are flat, contiguous, writable and of one float type."""
+        if not self.rebuilders:
+            _through(samples, out, self.lanes, self.ring)
+            return
+        for at in range(0, len(samples), CHUNK * self.channels):
+            chunk = slice(at, at + CHUNK * self.channels)
+            self._finish(_front(samples[chunk], self.lanes, self.ring), out[chunk])
+
+    def listen(self, samples: Samples) -> None:
+        """Only fill the window."""
+        _listen(samples, self.lanes, self.ring)
+
+    def flush(self, out: Samples) -> None:
+        for at in range(0, len(out), CHUNK * self.channels):
+            chunk = out[at : at + CHUNK * self.channels]
+            self.lanes["peaks"] = self.lanes["peak"][:, None]
+            undo(self.lanes, len(chunk) // self.channels, True)
+            self._finish(len(chunk) // self.channels, chunk)
+
+    def _finish(self, frames: int, out: Samples) -> None:
+        lanes = self.lanes
+        for channel, rebuilder in enumerate(self.rebuilders):
+            x = lanes["signal"][channel, MAX_NOTICE : MAX_NOTICE + frames]
+            if lanes["bounded"][channel]:
+                x[:] = rebuilder.process(x, x - lanes["low"][channel, :frames], x + lanes["high"][channel, :frames])
+            else:
+                x[:] = rebuilder.process(x, None, None)
+        _back(out, lanes)
+
+    def install(self, inverses: Sequence[Inverse | None], release: Sequence[bool]) -> None:
+        """Fade to new inverses, once `fading` is 0. `None` keeps a channel's; `release` lets its gain rise again."""
+        for first in range(0, self.channels, self.partners):
+            group = range(first, first + self.partners)
+            if all(inverses[channel] is None for channel in group):
+                continue
+            leader = self.lanes[first]
+            if any(release[channel] for channel in group):
+                gain = self.headroom
+                leader["target"], leader["wait"] = 1, self.layout.fade + self.layout.latency
+                leader["ramp"] = (1 - leader["gain"]) / (RELEASE_FADES * self.layout.fade)
+            else:
+                gain = leader["banks"][leader["active"]]["gain"]
+            for channel in group:
+                if inverse := inverses[channel]:
+                    gain *= gain_for(inverse.peak * gain * leader["target"], self._ceiling(channel))
+            for channel in group:
+                self._switch(channel, inverses[channel], gain)
+
+    def _switch(self, channel: int, inverse: Inverse | None, gain: float) -> None:
+        lane = self.lanes[channel]
+        old, new = lane["active"], 1 - lane["active"]
+        lane["banks"][new] = lane["banks"][old]
+        bank = lane["banks"][new]
+        if inverse:
+            _load(bank, inverse, self.layout.filter)
+            lane["bounded"] = bool(self.rebuilders) and (inverse.noise > 0 or np.isfinite(inverse.rails).any())
+        bank["gain"], lane["active"] = gain, new
+        refill = bank["delay"] + bank["length"] if self.layout.filter or bank["taps"][1:].any() else 0
+        lane["fade_left"] = self.layout.fade + refill if lane["count"] else 0
+
+    @property
+    def fading(self) -> int:
+        """The frames until every fade has ended."""
+        return int(self.lanes["fade_left"].max())
+
+    def window(self) -> Window:
+        """A view of the newest input, good until more is processed."""
+        count = int(self.lanes["count"][-1])
+        return Window(self.ring, count, min(count, self.ring.shape[1]))
+
+    @property
+    def input_peaks(self) -> Floats:
+        return np.array(self.lanes["peak"])
+
+    def _ceiling(self, channel: int) -> float:
+        return float(self.lanes["ceiling"][channel] or max(1.0, self.lanes["peak"][channel]))
+
+    def gain(self, channel: int) -> float:
+        lane, leader = self.lanes[channel], self.lanes[channel - channel % self.partners]
+        return float(lane["banks"][lane["active"]]["gain"] * leader["gain"])
+
+    def counters(self, channel: int) -> Counters:
+        faults = (int(self.lanes[name][channel]) for name in ("non_finite", "huge", "denormal", "silent"))
+        return Counters(*faults, rebuilt=self.rebuilders[channel].rebuilt if self.rebuilders else 0)
+
+
+def _load(bank: Bank, inverse: Inverse, latency: int) -> None:
+    curve, slopes = inverse.curve, inverse.curve.slopes
+    bank["coupling"] = inverse.coupling
+    bank["halvings"] = (len(slopes) - 1).bit_length()
+    bank["edges"] = np.inf
+    bank["edges"][: len(slopes)] = curve.knots[:-1]
+    bank["slopes"][: len(slopes)] = slopes
+    bank["intercepts"][: len(slopes)] = curve.values[:-1] - slopes * curve.knots[:-1]
+    bank["rails"], bank["margin"] = inverse.rails, NOISE_MARGIN * inverse.noise
+    taps = np.ones(1) if inverse.taps is None else inverse.taps
+    bank["delay"], bank["length"] = latency - inverse.lead, 4 * math.ceil(len(taps) / 4)
+    bank["taps"] = 0
+    bank["taps"][: len(taps)] = taps
+    bank["mixes"] = inverse.mix is not None
+    if inverse.mix is not None:
+        bank["mix"][: len(inverse.mix)] = inverse.mix
+
+
+@kernel
+def _listen(samples: Samples, lanes: Lanes, ring: Floats) -> None:
+    channels = len(lanes)
+    for at in range(0, len(samples), CHUNK * channels):
+        frames = min(CHUNK, (len(samples) - at) // channels)
+        for channel in range(channels):
+            admit(lanes[channel], samples, at + channel, channels, frames)
+            remember(lanes[channel], ring, channel, frames)
+
+
+@kernel
+def _front(chunk: Samples, lanes: Lanes, ring: Floats) -> int:
+    frames = len(chunk) // len(lanes)
+    _listen(chunk, lanes, ring)
+    undo(lanes, frames, np.bool_(False))
+    return frames
+
+
+@kernel
+def _back(out: Samples, lanes: Lanes) -> None:
+    frames = len(out) // len(lanes)
+    level(lanes, frames)
+    for channel in range(len(lanes)):
+        emit(lanes[channel], out, channel, len(lanes), frames)
+
+
+@kernel
+def _through(samples: Samples, out: Samples, lanes: Lanes, ring: Floats) -> None:
+    """Every stage in one call, for the models that rebuild nothing."""
+    size = CHUNK * len(lanes)
+    for at in range(0, len(samples), size):
+        _front(samples[at : at + size], lanes, ring)
+        _back(out[at : at + size], lanes)

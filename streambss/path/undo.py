@@ -1,0 +1,97 @@
+"""The stages that undo the system: the curve, then the filter or the matrix, faded between two inverses.
+
+Offsets are cast to unsigned, which spares numba its test for negative indices and lets the loops vectorise.
+"""
+
+import numpy as np
+
+from streambss.numerics.compiled import kernel
+from streambss.path.lanes import MAX_NOTICE, MAX_REACH, Bank, Lane, Lanes
+
+
+@kernel
+def undo(lanes: Lanes, frames: int, padding: bool) -> None:
+    """Turn each lane's `input` into its `signal`. With `padding`, silence follows the curve instead."""
+    for age in range(2):  # the active bank, then the one that fades out
+        for lane in lanes:
+            if age == 0 or lane.fade_left > 0:
+                bank = lane.banks[lane.active ^ age]
+                if padding:
+                    for i in range(frames):
+                        bank.bent[MAX_REACH + i] = lane.low[i] = lane.high[i] = 0.0
+                else:
+                    _bend(lane, bank, 0, frames)
+                    if age == 0 and lane.bounded:
+                        _bound(lane, bank, frames)
+        for lane in lanes:
+            if age == 0 or lane.fade_left > 0:
+                bank = lane.banks[lane.active ^ age]
+                if bank.mixes:
+                    _mix(lanes, lane, age, frames)
+                else:
+                    _filter(lane, bank, frames)
+                _blend(lane, bank.gain, age, frames)
+    for lane in lanes:
+        lane.fade_left = max(0, lane.fade_left - frames)
+
+
+@kernel
+def _bend(lane: Lane, bank: Bank, start: int, stop: int) -> None:
+    """Look the curve up. All samples take each halving together, so that no search waits on a branch."""
+    first, last = np.uint64(start), np.uint64(stop)
+    for i in range(first, last):
+        lane.segments[i] = 0
+    for halving in range(bank.halvings - 1, -1, -1):
+        step = np.uint32(1 << halving)
+        for i in range(first, last):
+            at = lane.segments[i]
+            lane.segments[i] = at | (step * (lane.input[i] + bank.offset >= bank.edges[at | step]))
+    for i in range(first, last):
+        at = lane.segments[i]
+        bank.bent[np.uint64(MAX_REACH) + i] = bank.intercepts[at] + bank.slopes[at] * (lane.input[i] + bank.offset)
+
+
+@kernel
+def _bound(lane: Lane, bank: Bank, frames: int) -> None:
+    """How far below and above the curve's output the truth may lie: the steeper the curve, the further."""
+    for i in range(frames):
+        doubt = bank.gain * bank.margin * bank.slopes[lane.segments[i]]
+        lane.low[i] = np.inf if lane.input[i] <= bank.rails[0] else doubt
+        lane.high[i] = np.inf if lane.input[i] >= bank.rails[1] else doubt
+
+
+@kernel
+def _filter(lane: Lane, bank: Bank, frames: int) -> None:
+    for i in range(frames):
+        lane.part[i] = 0.0
+    for k in range(0, bank.length, 4):  # four taps a pass quarter the stores; the taps are padded with zeros
+        a, b, c, d = bank.taps[k], bank.taps[k + 1], bank.taps[k + 2], bank.taps[k + 3]
+        past = bank.bent[MAX_REACH - bank.delay - k - 3 :]
+        for i in range(frames):
+            lane.part[i] += a * past[i + 3] + b * past[i + 2] + c * past[i + 1] + d * past[i]
+    reach = bank.delay + bank.length
+    kept, newest = bank.bent[MAX_REACH - reach :], bank.bent[MAX_REACH - reach + frames :]
+    for i in range(reach):
+        kept[i] = newest[i]
+
+
+@kernel
+def _mix(lanes: Lanes, lane: Lane, age: int, frames: int) -> None:
+    for i in range(frames):
+        lane.part[i] = 0.0
+    for channel in range(len(lanes)):
+        weight = lane.banks[lane.active ^ age].mix[channel]
+        bent = lanes[channel].banks[lane.active ^ age].bent
+        for i in range(frames):
+            lane.part[i] += weight * bent[MAX_REACH + i]
+
+
+@kernel
+def _blend(lane: Lane, gain: float, age: int, frames: int) -> None:
+    if age == 0:
+        for i in range(frames):
+            lane.signal[MAX_NOTICE + i] = gain * lane.part[i]
+        return
+    for i in range(min(frames, lane.fade_left)):
+        old = min(1.0, (lane.fade_left - i) / lane.fade)  # 1 until the new filter has a full past
+        lane.signal[MAX_NOTICE + i] = old * gain * lane.part[i] + (1 - old) * lane.signal[MAX_NOTICE + i]
