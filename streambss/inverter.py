@@ -29,6 +29,9 @@ class Inverter(Engine):
     `bypass`, `frozen` and `reset` may be used from any thread.
     """
 
+    patient: bool = False
+    """While true, `process` waits for a background learner: for input that arrives faster than real time."""
+
     def __init__(
         self,
         model: str = "curve",
@@ -140,7 +143,7 @@ class Inverter(Engine):
         learner, soon = self._learner, self._count + self._layout.fade
         if learner.due <= self._count and not self.frozen:
             if self._background:
-                self._background.ask(learner)
+                self._background.ask(learner, wait=self.patient)
             else:
                 learner.learn(self._path.window())
         busy = self._background is not None and self._background.busy

@@ -44,7 +44,7 @@ def mixture(s: Floats, matrix: ArrayLike = PAPER_MIXTURE, curve: Shape = lambda 
 
 
 def saturate(s: Floats, sdr_db: float = 10, curve: Shape = np.tanh, bits: int | None = 16) -> Floats:
-    """`s` driven into `curve` just hard enough to leave `sdr_db`, then recorded with `bits` at 1 dB under full scale."""
+    """`s` driven into `curve` just hard enough to leave `sdr_db`, recorded with `bits` at 1 dB under full scale."""
     unit = s / np.abs(s).max()
 
     def margin(drive_db: float) -> float:

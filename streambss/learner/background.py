@@ -29,17 +29,19 @@ class Background:
 
     @property
     def busy(self) -> bool:
-        return self._work.busy
+        return not self._work.idle.is_set()
 
     @property
     def failure(self) -> Exception | None:
         """What stopped the learner that was last asked for, if anything did."""
         return self._work.failure
 
-    def ask(self, learner: Learner) -> None:
-        if not self._work.busy and learner is not self._work.failed:
-            self._work.busy = True
+    def ask(self, learner: Learner, wait: bool) -> None:
+        if not self.busy and learner is not self._work.failed and self._stop.alive:
+            self._work.idle.clear()
             self._work.requests.put(learner)
+        if wait:
+            self._work.idle.wait()
 
     def close(self) -> None:
         self._stop()
@@ -52,7 +54,8 @@ class _Work:
     def __init__(self, window: Callable[[], Window]) -> None:
         self.window = window
         self.requests: SimpleQueue[Learner | None] = SimpleQueue()
-        self.busy = False
+        self.idle = threading.Event()
+        self.idle.set()
         self.failed: Learner | None = None
         self.failure: Exception | None = None
 
@@ -64,7 +67,7 @@ class _Work:
             except Exception as error:
                 log.exception("the learner failed; the last inverse stays")
                 self.failed, self.failure = learner, error
-            self.busy = False
+            self.idle.set()
 
     def _snapshot(self) -> Window:
         """A copy of the window, less the oldest frames, which the signal may have overwritten meanwhile."""
