@@ -1,0 +1,72 @@
+"""The flags of `run` and `archive`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+MODEL, SAMPLES, LIVE, FILES, TUNING = "Model", "Samples", "Live", "State and reports", "Overrides"
+
+
+def flag(name: str, value: str | None, panel: str, text: str) -> Any:
+    return typer.Option(name, metavar=value, help=text, rich_help_panel=panel, show_default=False)
+
+
+Model = Annotated[
+    str,
+    flag(
+        "--model",
+        "NAME",
+        MODEL,
+        "curve (default): saturation, clipping. wiener: filter, then curve. pnl: mixture, then curves.",
+    ),
+]
+Update = Annotated[str | None, flag("--update", "RULE", MODEL, "newton (default) or sfd, for wiener and pnl.")]
+Causal = Annotated[bool, flag("--causal", None, MODEL, "Treat a file as a live run would, instead of learning ahead.")]
+MaxLatency = Annotated[float | None, flag("--max-latency", "MS", MODEL, "The look-ahead that the model may spend.")]
+Headroom = Annotated[
+    float, flag("--headroom", "DB", MODEL, "Attenuate from the start, so the gain need not fall later.")
+]
+Ceiling = Annotated[
+    float | None, flag("--ceiling", "PEAK", MODEL, "No sample passes this. inf lifts it, for float output.")
+]
+
+Rate = Annotated[float | None, flag("--rate", "HZ", SAMPLES, "Of bare samples, an array or a sound card.")]
+Channels = Annotated[
+    int | None, flag("--channels", "N", SAMPLES, "Of bare samples (default 1) or a sound card (up to 2).")
+]
+Format = Annotated[
+    str | None, flag("--format", "TYPE", SAMPLES, "Of bare samples: f32, f64, s16, s24 or s32, little-endian.")
+]
+OutFormat = Annotated[
+    str | None, flag("--out-format", "TYPE", SAMPLES, "Of the output. By default it never has less depth.")
+]
+Duration = Annotated[float | None, flag("--duration", "SECONDS", SAMPLES, "Stop after this much signal.")]
+
+Block = Annotated[
+    int | None, flag("--block", "FRAMES", LIVE, "A sound card's block (default 256), or a replay's message.")
+]
+Backlog = Annotated[
+    float | None, flag("--backlog", "MS", LIVE, "Cards, SUB and PUB drop the oldest past this (default 250).")
+]
+Pace = Annotated[bool, flag("--pace", None, LIVE, "Replay the input at its own rate.")]
+Bypass = Annotated[bool, flag("--bypass", None, LIVE, "Pass the input unchanged, while learning goes on.")]
+Learner = Annotated[
+    str | None, flag("--learner", "WHERE", LIVE, "inline: the signal waits for it. background: it never does.")
+]
+Record = Annotated[Path | None, flag("--record", "FILE", LIVE, "Also write the input, untouched.")]
+
+SaveState = Annotated[Path | None, flag("--save-state", "FILE", FILES, "Write what was learned.")]
+LoadState = Annotated[Path | None, flag("--load-state", "FILE", FILES, "Start from what was learned before.")]
+Freeze = Annotated[bool, flag("--freeze", None, FILES, "Apply the loaded state, and learn nothing.")]
+Report = Annotated[Path | None, flag("--report", "FILE.html", FILES, "Write a page with plots and excerpts.")]
+Stats = Annotated[
+    Path | None, flag("--stats", "FILE.json", FILES, "Write the run's figures, each second and at the end.")
+]
+Force = Annotated[bool, flag("--force", None, FILES, "Replace files that exist. The input never is.")]
+Quiet = Annotated[bool, flag("--quiet", None, FILES, "Print only errors, warnings and losses.")]
+
+Taps = Annotated[int | None, flag("--taps", "N", TUNING, "The length of wiener's inverse filter.")]
+Step = Annotated[float | None, flag("--step", "SIZE", TUNING, "The step size of --update sfd.")]
+Window = Annotated[int | None, flag("--window", "FRAMES", TUNING, "The most frames that one fit looks at.")]
+Start = Annotated[str | None, flag("--start", "CURVE", TUNING, "gaussian or identity, for wiener and pnl.")]

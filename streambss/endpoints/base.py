@@ -1,0 +1,164 @@
+"""What every input and output has in common."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from threading import Event, Thread
+from typing import NamedTuple
+
+from streambss.endpoints.address import Address
+from streambss.endpoints.pcm import ENCODINGS, Encoding
+from streambss.endpoints.setup import Setup
+from streambss.errors import SettingError, StreambssError
+from streambss.numerics import Samples
+from streambss.settings import MAX_CHANNELS
+
+POLL_SECONDS = 0.1  # the longest that a waiting endpoint takes to notice a stop
+GRACE_SECONDS = 1.0  # how long a peer still has, after a stop, to take or give what is under way
+PATIENCE = round(GRACE_SECONDS / POLL_SECONDS)  # the same, in waits
+BLOCK_SAMPLES = 1 << 16  # what a file gives at a time
+
+
+class EndpointError(StreambssError):
+    """An input or output cannot be opened, or has failed."""
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What a file holds besides its samples."""
+
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """Title, artist and so on, by libsndfile's names."""
+    chunks: tuple[tuple[bytes, bytes], ...] = ()
+    """A WAV file's other chunks, such as bext and iXML, whole."""
+    speakers: int = 0
+    """A WAV file's channel mask."""
+    unread: tuple[str, ...] = ()
+    """The names of what no output can take over."""
+
+    def names(self) -> list[str]:
+        """Everything, as a user would call it. A list of tags goes by the tags in it."""
+        chunks = [key for key, body in self.chunks if not (self.tags and body.startswith(b"INFO"))]
+        return [*self.tags, *(f"the {key.decode('ascii', 'replace').strip()} chunk" for key in chunks), *self.unread]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What flows from a source, and so what a sink must hold."""
+
+    rate: float
+    channels: int
+    encoding: Encoding
+    frames: int | None = None
+    metadata: Metadata = field(default_factory=Metadata)
+    flat: bool = False
+    """It came as a one-dimensional array, and an array that receives it is one too."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.channels <= MAX_CHANNELS:
+            raise SettingError(f"a stream has 1 to {MAX_CHANNELS} channels, not {self.channels}")
+
+    @property
+    def block(self) -> int:
+        return BLOCK_SAMPLES // self.channels
+
+
+@dataclass
+class Losses:
+    """Everything that went missing at one end."""
+
+    dropped_frames: int = 0
+    """Discarded, because they had waited longer than the backlog allows or nobody took them."""
+    late_frames: int = 0
+    """Played as silence, because the samples were not there in time."""
+    missing_frames: int = 0
+    """Announced by a file's header or a sender's offsets, and never seen."""
+    xruns: int = 0
+    """Blocks in which the sound card reported an overflow or an underflow."""
+    torn: int = 0
+    """Messages, or ends of a file or pipe, that held a part of a frame."""
+    oversize: int = 0
+    """Messages refused for their size."""
+    disconnects: int = 0
+    """Times that a sender went away, or was hung up on."""
+
+
+class Tag(NamedTuple):
+    """A GNU Radio stream tag: the frame that it marks, and its key, value and source as they were serialised."""
+
+    frame: int
+    body: bytes
+
+
+class Endpoint:
+    messages = False
+    """Its blocks are messages, whose edges mean something."""
+    clocked = False
+    """It keeps its own time, and cannot be made to wait or to hurry."""
+    latency = 0.0
+    """The seconds that a sound card adds, as it granted them."""
+    backlog = 0.0
+    """The most seconds that wait in a queue at this end."""
+
+    def __init__(self, address: Address) -> None:
+        self.name = address.name
+        self.losses = Losses()
+        self.notes: list[str] = []  # what the user should know, a sentence each
+        self.tags: deque[Tag] = deque()  # received and not yet passed on, or to be sent with their frames
+        self.stopping = Event()  # shared by the ends of a run: once it is set, they wait for nothing more
+
+    def start(self) -> None:
+        """Begin whatever runs on a clock. Everything is compiled by now."""
+
+    def close(self) -> None:
+        """Let go of everything. It may be called again."""
+
+
+class Source(Endpoint, ABC):
+    """An input. It is made from `(address, setup)`, and then knows its `stream`."""
+
+    stream: Stream
+    rewindable = False
+    """`blocks` can be called again, and starts over."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Samples]:
+        """Yield `(frames, channels)` floats until the input ends, or is stopped and has given what it holds."""
+
+
+class Sink(Endpoint, ABC):
+    """An output. It is made from `(address, setup, stream)`. If it is closed unfinished, the run has failed."""
+
+    encoding: Encoding
+    pushes_back = True
+    """A sound card makes `write` wait for room. That is turned off for an input that cannot wait."""
+
+    @abstractmethod
+    def write(self, block: Samples) -> None: ...
+
+    def finish(self) -> None:
+        """Everything is written: deliver what still waits."""
+
+    def discard(self) -> None:
+        """Take back what was written, where that can be done."""
+
+
+def bare_stream(name: str, setup: Setup) -> Stream:
+    """The stream that the user says bare samples form."""
+    if setup.rate is None or setup.format is None:
+        missing = " and ".join(f"--{flag}" for flag in ("rate", "format") if getattr(setup, flag) is None)
+        raise SettingError(f"{name} carries bare samples, which need {missing}")
+    return Stream(setup.rate, setup.channels or 1, ENCODINGS[setup.format])
+
+
+def bare_encoding(setup: Setup, stream: Stream) -> Encoding:
+    """How to write bare samples: as the user says, or else as the smallest float that holds the input."""
+    return ENCODINGS[setup.out_format or setup.format or ("f32" if stream.encoding.bits <= 24 else "f64")]
+
+
+def in_thread(work: Callable[[], object], name: str) -> Thread:
+    """Start `work` in a thread that cannot keep the program from ending."""
+    thread = Thread(target=work, name=f"streambss {name}", daemon=True)
+    thread.start()
+    return thread

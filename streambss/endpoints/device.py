@@ -1,0 +1,134 @@
+"""Sound cards, through PortAudio: capture, playback, and both in one callback."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from streambss.endpoints import cards
+from streambss.endpoints.address import Address
+from streambss.endpoints.backlog import Backlog, Playout
+from streambss.endpoints.base import POLL_SECONDS, Sink, Source, Stream
+from streambss.endpoints.cards import Port
+from streambss.endpoints.line import Line
+from streambss.endpoints.pcm import ENCODINGS
+from streambss.endpoints.setup import Setup
+from streambss.errors import SettingError
+from streambss.numerics import Samples
+
+BLOCK = 256
+DUPLEX_BACKLOG_SECONDS = 10.0  # only recordings and meters wait on it, not the sound
+
+
+class Capture(Source):
+    clocked = True
+
+    def __init__(self, address: Address, setup: Setup) -> None:
+        super().__init__(address)
+        self._port = cards.port(address, "input", setup.channels)
+        self.name, self.backlog, self._block = str(self._port), setup.backlog, setup.block or BLOCK
+        self.stream = Stream(setup.rate or self._port.card.rate, len(self._port.picks), ENCODINGS["f32"])
+        _check_rate(self._port, self.stream.rate)
+        self._backlog: Backlog[tuple[Samples, Samples]] = Backlog(round(self.backlog * self.stream.rate), self.losses)
+        self._picks = np.array(self._port.picks)
+        self._line: Line | None = None
+
+    def start(self) -> None:
+        def work(heard: Samples) -> None:
+            block = heard.take(self._picks, 1)
+            self._backlog.put((block, block), len(block))
+
+        self._line = Line([self._port], self.stream.rate, self._block, work, self)
+        (self.latency,) = self._line.latencies
+
+    def start_duplex(self, playback: "Playback", process: Callable[[Samples], Samples]) -> None:
+        """Start both ends as one stream, with `process` in its callback and no queue in the sound's way."""
+
+        def work(heard: Samples, played: Samples) -> None:
+            block = heard.take(self._picks, 1)
+            out = process(block)
+            playback.route(out, played)
+            self._backlog.put((block, out), len(block))
+
+        self._backlog.limit = round(DUPLEX_BACKLOG_SECONDS * self.stream.rate)
+        self._line = Line([self._port, playback.port], self.stream.rate, self._block, work, self)
+        self.latency, playback.latency = self._line.latencies
+        self.backlog = playback.backlog = 0.0
+
+    def blocks(self) -> Iterator[Samples]:
+        return (block for block, _ in self.pairs())
+
+    def pairs(self) -> Iterator[tuple[Samples, Samples]]:
+        """Each block that was heard, and in duplex the one that was played for it."""
+        while not self.stopping.is_set():
+            if pair := self._backlog.get(POLL_SECONDS):
+                yield pair
+        self.close()
+        yield from iter(self._backlog.get, None)
+        if self._line and self._line.failure:
+            raise self._line.failure
+
+    def close(self) -> None:
+        if self._line:
+            self._line.close()
+
+
+class Playback(Sink):
+    clocked = True
+
+    def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
+        super().__init__(address)
+        self.port = cards.port(address, "output", stream.channels)
+        _check_rate(self.port, stream.rate)
+        self.name, self.backlog, self.encoding = str(self.port), setup.backlog, ENCODINGS["f32"]
+        self._rate, self._block = stream.rate, setup.block or BLOCK
+        # With less than two blocks in hand, it would run dry in every callback.
+        self._playout = Playout(max(round(self.backlog * stream.rate), 2 * self._block), stream.channels, self.losses)
+        self._scratch = np.empty((self._block, stream.channels), np.float32)
+        self._picks = np.array(self.port.picks)
+        self._line: Line | None = None
+
+    def start(self) -> None:
+        def work(played: Samples) -> None:
+            self._playout.fill(self._scratch)
+            self.route(self._scratch, played)
+
+        self._line = Line([self.port], self._rate, self._block, work, self)
+        (self.latency,) = self._line.latencies
+
+    def route(self, block: Samples, played: Samples) -> None:
+        """Put each channel on its output, and silence on the others."""
+        played.fill(0)
+        played[:, self._picks] = block
+
+    def write(self, block: Samples) -> None:
+        backlog = self._playout.backlog
+        while self.pushes_back and self._playing and not backlog.wait_below(backlog.limit, POLL_SECONDS):
+            pass
+        backlog.put(block, len(block))
+
+    def finish(self) -> None:
+        while self._playing and self._playout.frames:
+            time.sleep(self._block / self._rate)
+        self.close()
+        self._playout.backlog.drop()
+        if self._line and self._line.failure:
+            raise self._line.failure
+
+    def close(self) -> None:
+        if self._line:
+            self._line.close()
+
+    @property
+    def _playing(self) -> bool:
+        return self._line is not None and self._line.failure is None
+
+
+def _check_rate(port: Port, rate: float) -> None:
+    library = cards.portaudio()
+    check = library.check_input_settings if port.side == "input" else library.check_output_settings
+    try:
+        check(device=port.card.index, channels=port.width, dtype="float32", samplerate=rate)
+    except library.PortAudioError as error:
+        own = "" if rate == port.card.rate else f" (its own rate is {port.card.rate:g} Hz, and nothing is resampled)"
+        raise SettingError(f"cannot open {port} at {rate:g} Hz: {error.args[0]}{own}") from error

@@ -1,0 +1,91 @@
+"""Samples as bytes, and back. Full scale is ±1."""
+
+import io
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streambss.numerics import Samples
+
+Bytes = bytes | memoryview
+
+
+@dataclass(frozen=True)
+class Encoding:
+    name: str
+    subtype: str
+    """What libsndfile calls it."""
+    size: int
+    """The bytes of one sample."""
+    bits: int
+    """The widest integers that it holds exactly."""
+
+    @cached_property
+    def is_float(self) -> bool:
+        return self.name.startswith("f")
+
+    @cached_property
+    def floats(self) -> np.dtype[np.float32] | np.dtype[np.float64]:
+        """The smallest float type that holds it."""
+        return np.dtype(np.float32) if self.bits <= 24 else np.dtype(np.float64)
+
+    def decode(self, data: Bytes, channels: int) -> Samples:
+        """Little-endian whole frames as `(frames, channels)`."""
+        samples: Samples
+        if self.is_float:
+            samples = np.frombuffer(bytearray(data), self.floats)  # a copy, so that it is aligned and writable
+        elif self.size == 1:
+            samples = self._table[np.frombuffer(data, np.uint8)]
+        else:
+            codes = _widened(data) if self.size == 3 else np.frombuffer(data, f"<i{self.size}")
+            samples = np.multiply(codes, 2.0 ** (1 - 8 * codes.itemsize), dtype=self.floats)
+        return samples.reshape(-1, channels)
+
+    def encode(self, block: Samples) -> bytes:
+        if self.is_float:
+            return block.astype(self.floats, copy=False).tobytes()
+        codes = self.codes(block)
+        if self.size == 3:
+            return np.ndarray(codes.size, "V3", codes, strides=4).tobytes() if codes.size else b""
+        return codes.astype(f"<i{self.size}", copy=False).tobytes()
+
+    def codes(self, block: Samples) -> np.ndarray[tuple[int, ...], np.dtype[np.int32]]:
+        """The nearest integers. +1 has no code, and gets the highest."""
+        full_scale = 2.0 ** (self.bits - 1)
+        scaled = np.multiply(block, full_scale, dtype=np.float64, order="C")
+        np.rint(scaled.clip(-full_scale, full_scale - 1, out=scaled), out=scaled)
+        return np.asarray(scaled, "<i4")
+
+    @cached_property
+    def _table(self) -> Samples:
+        import soundfile
+
+        every_byte = io.BytesIO(bytes(range(256)))
+        layout = {"format": "RAW", "subtype": self.subtype, "samplerate": 1, "channels": 1}
+        return np.asarray(soundfile.read(every_byte, dtype="float32", **layout)[0])
+
+
+def _widened(data: Bytes) -> np.ndarray[tuple[int, ...], np.dtype[np.int32]]:
+    """Three bytes a sample as the upper three of four."""
+    return np.ndarray(len(data) // 3, "<i4", b"\0" + data, strides=3) & ~0xFF
+
+
+ENCODINGS = {
+    encoding.name: encoding
+    for encoding in (
+        Encoding("u8", "PCM_U8", 1, 8),
+        Encoding("ulaw", "ULAW", 1, 16),
+        Encoding("alaw", "ALAW", 1, 16),
+        Encoding("s16", "PCM_16", 2, 16),
+        Encoding("s24", "PCM_24", 3, 24),
+        Encoding("s32", "PCM_32", 4, 32),
+        Encoding("f32", "FLOAT", 4, 24),
+        Encoding("f64", "DOUBLE", 8, 53),
+    )
+}
+
+
+def deepened(encoding: Encoding) -> Encoding:
+    """What to write for input in `encoding`. Restoring lowers the gain, so 16 bits would not be enough."""
+    return ENCODINGS["s24"] if encoding.bits < 24 else encoding

@@ -1,0 +1,50 @@
+"""What a user can say about the two ends of a run."""
+
+from dataclasses import dataclass
+
+from streambss.errors import SettingError
+from streambss.settings import MAX_CHANNELS, MAX_RATE, MIN_RATE, _within
+
+FORMATS = ("s16", "s24", "s32", "f32", "f64")
+COMPLEX_FORMATS = ("c64", "c128", "cf32", "cf64", "cs16", "cu8", "fc32", "sc16", "complex", "complex64", "iq")
+MAX_BLOCK = 1 << 16
+MAX_BACKLOG_MS = 60_000
+BACKLOG_MS = 250.0  # more than one of GNU Radio's messages, which last 170 ms at 48 kHz
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """`None` leaves the choice to the input, or to the endpoint."""
+
+    rate: float | None = None
+    channels: int | None = None
+    format: str | None = None
+    """How bare samples are encoded, in and out."""
+    out_format: str | None = None
+    """How the output is encoded."""
+    block: int | None = None
+    """The frames in a sound card's block, or in a message cut from another kind of input."""
+    backlog_ms: float | None = None
+    """How much may wait at a sound card, SUB or PUB before the oldest is dropped."""
+    force: bool = False
+    """Replace files that exist."""
+
+    def __post_init__(self) -> None:
+        for name, low, high in (
+            ("rate", MIN_RATE, MAX_RATE),
+            ("channels", 1, MAX_CHANNELS),
+            ("block", 1, MAX_BLOCK),
+            ("backlog_ms", 1, MAX_BACKLOG_MS),
+        ):
+            if getattr(self, name) is not None:
+                _within(name, getattr(self, name), low, high)
+        for chosen in (self.format, self.out_format):
+            if chosen in COMPLEX_FORMATS:
+                raise SettingError("complex (I/Q) samples are not supported: streambss works on real signals")
+            if chosen not in (None, *FORMATS):
+                raise SettingError(f"a format is one of {', '.join(FORMATS)}, not {chosen!r}")
+
+    @property
+    def backlog(self) -> float:
+        """In seconds."""
+        return (self.backlog_ms or BACKLOG_MS) / 1000

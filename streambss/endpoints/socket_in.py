@@ -1,0 +1,150 @@
+"""ZeroMQ inputs. PULL loses nothing and pushes back; SUB drops the oldest past the backlog."""
+
+import time
+from collections.abc import Iterator
+from threading import Thread
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from streambss.endpoints import gnuradio
+from streambss.endpoints.address import Address
+from streambss.endpoints.backlog import Backlog
+from streambss.endpoints.base import GRACE_SECONDS, POLL_SECONDS, Source, Tag, bare_stream, in_thread
+from streambss.endpoints.setup import Setup
+from streambss.endpoints.sockets import Link
+from streambss.numerics import Samples
+
+Message = tuple[Samples, list[Tag]]
+MONITOR_SECONDS = 1.0  # how often a busy socket's events are read
+
+
+class SocketIn(Source):
+    messages = True
+
+    def __init__(self, address: Address, setup: Setup, kind: int) -> None:
+        super().__init__(address)
+        self.stream = bare_stream(address.name, setup)
+        self._frame_size = self.stream.channels * self.stream.encoding.size
+        self._link = Link(address, kind, binds=False)
+        self._monitor = self._link.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED)
+        self._deaf = False
+        self._expected: int | None = None  # the sender's offset that should come next
+        self._count = 0
+
+    def start(self) -> None:
+        self._link.attach()
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _parts(self) -> Iterator[bytes]:
+        """Each part of each message, until a stop and then what had already arrived."""
+        receive, stopped, clock = self._link.socket.recv, self.stopping.is_set, time.monotonic
+        look = clock() + MONITOR_SECONDS
+        while not stopped():
+            try:
+                part = receive()
+            except zmq.Again:
+                self._watch(idle=True)
+                continue
+            if len(part) > self._link.largest:
+                self._link.fit_queue(len(part))
+            yield part
+            if clock() > look:
+                look = clock() + MONITOR_SECONDS
+                self._watch(idle=False)
+        deadline = clock() + GRACE_SECONDS
+        while clock() < deadline and self._link.socket.poll(0):
+            yield receive()
+        self._watch(idle=False)
+
+    def _watch(self, idle: bool) -> None:
+        """libzmq hangs up on an oversize message. A socket that connects then stays deaf: it alone never retries."""
+        if idle and self._deaf and not self._monitor.poll(0):
+            self.losses.oversize += 1
+            self._deaf = False
+            self._link.socket.disconnect(self._link.target)
+            self._link.socket.connect(self._link.target)
+        while self._monitor.poll(0):
+            gone = recv_monitor_message(self._monitor)["event"] == zmq.EVENT_DISCONNECTED
+            self.losses.disconnects += gone
+            self._deaf = gone and not self._link.binds
+
+    def _decode(self, data: bytes) -> Message | None:
+        try:
+            header = gnuradio.read_header(data, self._frame_size)
+        except ValueError:
+            self.losses.torn += 1
+            return None
+        if header:
+            data = data[header.start :]
+        if len(data) % self._frame_size:
+            self.losses.torn += 1
+            return None
+        block = self.stream.encoding.decode(data, self.stream.channels)
+        if not header:
+            return block, []
+        if self._expected is not None:  # an offset that goes back is a sender that began again
+            self.losses.missing_frames += max(0, header.offset - self._expected)
+        self._expected = header.offset + len(block)
+        return block, sorted((tag for tag in header.tags if 0 <= tag.frame < len(block)), key=lambda tag: tag.frame)
+
+    def _hand_on(self, block: Samples, tags: list[Tag]) -> Samples:
+        if tags:
+            self.tags.extend(Tag(self._count + tag.frame, tag.body) for tag in tags)
+        self._count += len(block)
+        return block
+
+
+class Pull(SocketIn):
+    def __init__(self, address: Address, setup: Setup) -> None:
+        address.allow("bind", "connect", "tags")
+        super().__init__(address, setup, zmq.PULL)
+
+    def blocks(self) -> Iterator[Samples]:
+        for data in self._parts():
+            if message := self._decode(data):
+                yield self._hand_on(*message)
+
+
+class Sub(SocketIn):
+    """A thread drains the socket, since its high-water mark counts messages and so bounds no delay."""
+
+    clocked = True
+
+    def __init__(self, address: Address, setup: Setup) -> None:
+        address.allow("bind", "connect", "tags", "topic")
+        super().__init__(address, setup, zmq.SUB)
+        self.backlog, self._topic = setup.backlog, address.options.get("topic", "").encode()
+        self._backlog: Backlog[Message] = Backlog(max(1, round(self.backlog * self.stream.rate)), self.losses)
+        self._reader: Thread | None = None
+        self._link.socket.subscribe(self._topic)
+
+    def start(self) -> None:
+        super().start()
+        self._reader = in_thread(self._drain, "subscriber")
+
+    def blocks(self) -> Iterator[Samples]:
+        while (self._reader and self._reader.is_alive()) or len(self._backlog):
+            if message := self._backlog.get(POLL_SECONDS):
+                yield self._hand_on(*message)
+
+    def close(self) -> None:
+        self.stopping.set()
+        if self._reader:
+            self._reader.join()
+        super().close()
+
+    def _drain(self) -> None:
+        key: bytes | None = None
+        for data in self._parts():
+            if key is None and self._link.socket.rcvmore:
+                key = data
+                continue
+            if self._topic and key is None:
+                self.losses.torn += 1  # the topic and the samples share a frame
+            # A subscription is a prefix, but topic "ab" is another stream than "a".
+            elif (not self._topic or key == self._topic) and (message := self._decode(data)):
+                self._backlog.put(message, len(message[0]))
+            key = key if self._link.socket.rcvmore else None

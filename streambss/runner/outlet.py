@@ -1,0 +1,98 @@
+"""From the inverter's output to the sink, and to whoever else looks at the signal."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from streambss.endpoints.base import Sink, Source, Tag
+from streambss.numerics import Samples
+
+METER_SECONDS = 0.1
+
+
+class Observer(Protocol):
+    """Sees the input, and the output aligned with it."""
+
+    def add_input(self, block: Samples) -> None: ...
+
+    def add_output(self, block: Samples) -> None: ...
+
+
+class Outlet:
+    """Drops the first `latency` frames, so that the output is aligned with the input.
+
+    Between two sockets it keeps them instead, so that each message is answered at once with as many frames.
+    """
+
+    def __init__(self, source: Source, sink: Sink | None, latency: int) -> None:
+        self.observers: list[Observer] = []
+        self.frames_in = self.frames_out = 0
+        self._source, self._sink, self._early = source, sink, latency
+        self._answers = source.messages and sink is not None and sink.messages
+        self._tag_delay = latency if self._answers else 0
+
+    def heard(self, block: Samples) -> None:
+        self.frames_in += len(block)
+        for observer in self.observers:
+            observer.add_input(block)
+
+    def send(self, out: Samples) -> None:
+        aligned = out
+        if self._early:
+            aligned, self._early = out[self._early :], max(0, self._early - len(out))
+        while self._source.tags:
+            tag = self._source.tags.popleft()
+            if self._answers and self._sink:
+                self._sink.tags.append(Tag(tag.frame + self._tag_delay, tag.body))
+        sent = out if self._answers else aligned
+        if self._sink and (self._answers or len(sent)):
+            self._sink.write(sent)
+        self.frames_out += len(sent)
+        for observer in self.observers:
+            observer.add_output(aligned)
+
+
+class Recorder:
+    """Writes the input, untouched."""
+
+    def __init__(self, sink: Sink) -> None:
+        self.add_input = sink.write
+
+    def add_output(self, block: Samples) -> None:
+        pass
+
+
+class Meter:
+    """Peak levels. Small blocks are gathered, since looking at each would cost more than restoring it."""
+
+    def __init__(self, rate: float) -> None:
+        self.input, self.output = _Peaks(rate), _Peaks(rate)
+        self.add_input, self.add_output = self.input.add, self.output.add
+
+
+class _Peaks:
+    MAX_BLOCKS = 256
+
+    def __init__(self, rate: float) -> None:
+        self.recent = self.highest = 0.0
+        self._span, self._frames = rate * METER_SECONDS, 0
+        self._blocks: list[Samples] = []
+
+    def add(self, block: Samples) -> None:
+        self._blocks.append(block)
+        self._frames += len(block)
+        if (
+            self._frames >= self._span
+            or self._frames * block.shape[1] > 1 << 16
+            or len(self._blocks) >= self.MAX_BLOCKS
+        ):
+            self.settle()
+
+    def settle(self) -> None:
+        if self._frames:
+            sizes = np.abs(np.concatenate(self._blocks))
+            peak = float(sizes.max())
+            self.recent = peak if math.isfinite(peak) else float(sizes.max(initial=0, where=np.isfinite(sizes)))
+            self.highest = max(self.highest, self.recent)
+        self._blocks, self._frames = [], 0
