@@ -1,0 +1,172 @@
+"""From one batch to a fit, or to the reason why there is none."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Generic
+
+import numpy as np
+
+from streambss.errors import SettingError
+from streambss.inverse import Inverse
+from streambss.numerics.curve import Curve
+from streambss.numerics.independence import Signal, newton, sfd
+from streambss.numerics.independence.evidence import dependence, looks_gaussian
+from streambss.numerics.independence.fit import Batch, Fit, S
+from streambss.numerics.independence.stages import Filter
+from streambss.settings import Settings
+from streambss.status import State
+
+PROBE = 8192  # frames that a test looks at
+_RUNG = 4  # the most by which a batch grows from one fit to the next: small fits are cheap, and start the large ones
+_LARGEST_SEARCH = 16_384  # frames; other starts are tried on no more
+_ROUNDS = 5
+_NEGLIGIBLE = 0.002  # dependence that noise or a cut filter leaves, and no other start would remove
+_NEARLY_STRAIGHT = 300  # times a parameter's noise: a curve that bends more is not worth testing against a line
+_SPLINE_NATS = 20  # what a spline gains over a straight line by chance, with a margin
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: State
+    reason: str
+    steady: bool = True
+    """Whether it stands until the signal's statistics change. If not, it is looked into again from time to time."""
+    holds: bool = False
+    """Whether an earlier inverse stays in use."""
+
+
+MISFIT = Verdict("unidentifiable", "no inverse of this model makes the samples independent", steady=False)
+
+
+class Search(ABC, Generic[S]):
+    """The steps that are the same for a filter and a matrix. Each model fills in the others."""
+
+    settled: Verdict
+    independent: Verdict
+    gaussian: Verdict
+
+    def __init__(self, settings: Settings, first: int) -> None:
+        self.settings = settings
+        self.first = first
+        """The frames of the first fit."""
+
+    @abstractmethod
+    def whitening(self, x: Signal) -> S:
+        """The stage that decorrelates `x`: the papers' start."""
+
+    @abstractmethod
+    def starts(self, x: Signal) -> Iterator[S]:
+        """Stages to descend from, the likeliest first."""
+
+    @abstractmethod
+    def unfit(self, batch: Batch, white: Signal) -> Verdict | None:
+        """Why the model does not apply to `batch`, if it does not. `white` is the batch Gaussianized and whitened."""
+
+    @abstractmethod
+    def aligned(self, stage: S, y: Signal, reference: Signal) -> S:
+        """`stage` with the sign, and the delay or order, that make its output `y` most like `reference`."""
+
+    @abstractmethod
+    def stage_of(self, inverses: tuple[Inverse, ...]) -> S | None: ...
+
+    @abstractmethod
+    def inverses(self, curves: list[Curve], stage: S) -> tuple[Inverse, ...]: ...
+
+    def resized(self, batch: Batch, fit: Fit[S]) -> S:
+        """The stage for the next round, if the data choose its size."""
+        return fit.stage
+
+    def simplified(self, fit: Fit[S]) -> S:
+        return fit.stage
+
+    def survey(self, batch: Batch) -> tuple[Fit[S], Verdict | None]:
+        """The Gaussianizing, whitening start, and what stands in the way of a fit, if anything does."""
+        x = batch.gaussianized
+        start = Fit(batch.gaussianizers, self.whitening(x))
+        white = start.stage.apply(x)
+        verdict = self.unfit(batch, white)
+        if verdict is None and not dependence(x):
+            verdict = self.independent
+        if verdict is None and all(map(looks_gaussian, white)) and not dependence(white):
+            verdict = self.gaussian
+        return start, verdict
+
+    def solve(self, batch: Batch, fit: Fit[S] | None) -> Fit[S] | None:
+        """The best fit to `batch`, from `fit` if there is one. `None` if even that leaves the samples dependent."""
+        if self.settings.update == "sfd":
+            fit = sfd.refine(batch, fit or next(self.candidates(batch)), self.settings.step or sfd.STEP)
+        else:
+            fit = self._climb(batch, fit)
+        return fit if self._explains(batch.latest(PROBE // 2), fit) else None
+
+    def candidates(self, batch: Batch) -> Iterator[Fit[S]]:
+        curves = batch.gaussianizers
+        if self.settings.start == "identity":
+            curves = tuple(Curve(curve.knots, curve.knots - curve.knots[0]) for curve in curves)
+        tables = [table / (table[-1] - table[0]) * 8 for table in batch.tables(curves)]
+        x = batch.look_up(tables)
+        for stage in self.starts(x - x.mean(1, keepdims=True)):
+            yield Fit(batch.curves(tables), stage).normalised(batch)
+
+    def _climb(self, batch: Batch, fit: Fit[S] | None) -> Fit[S]:
+        while True:
+            size = _RUNG * fit.frames if fit else 2 * self.first
+            rung = batch.latest(size if 1.5 * size < batch.frames else batch.frames)
+            fit = self._best(rung, fit)
+            if rung is batch:
+                return self._straightened(batch, fit)
+
+    def _best(self, batch: Batch, fit: Fit[S] | None) -> Fit[S]:
+        """A local minimum leaves the outputs dependent, so other starts are tried for as long as they are."""
+        candidates, probe = self.candidates(batch), batch.latest(PROBE).samples
+        best = self._converge(batch, fit or next(candidates))
+        while batch.frames <= _LARGEST_SEARCH and dependence(best.outputs(probe)) > _NEGLIGIBLE:
+            if (start := next(candidates, None)) is None:
+                break
+            rival = self._converge(batch, start)
+            best = min(best, rival, key=lambda each: each.cost + each.stage.weights.size / batch.frames)
+        return best
+
+    def _converge(self, batch: Batch, fit: Fit[S]) -> Fit[S]:
+        """Rounds, until neither the kernels nor the stage have further to go."""
+        for _ in range(_ROUNDS):
+            before, fit = fit, newton.refine(batch, replace(fit, stage=self.resized(batch, fit)))
+            if before.widths is not None and fit.widths is not None:
+                narrowed = np.max(before.widths / fit.widths) > 1.4
+                if not narrowed and fit.stage.weights.size < 1.25 * before.stage.weights.size + 2:
+                    break
+        return replace(fit, stage=self.simplified(fit))
+
+    def _straightened(self, batch: Batch, fit: Fit[S]) -> Fit[S]:
+        """The linear fit, if the curves are no better than chance would make them."""
+        probe = batch.latest(self.first)
+        x = probe.look_up(probe.tables(fit.curves))
+        if any(
+            np.corrcoef(*pair)[0, 1] ** 2 < 1 - _NEARLY_STRAIGHT * fit.noise
+            for pair in zip(x, probe.samples, strict=True)
+        ):
+            return fit
+        linear = newton.refine(batch, fit, straight=True)
+        if (linear.cost - fit.cost) * batch.frames > _SPLINE_NATS * len(x):
+            return fit
+        return replace(linear, stage=self.simplified(linear))
+
+    def _explains(self, probe: Batch, fit: Fit[S]) -> bool:
+        left = dependence(fit.outputs(probe.samples))
+        return left < 0.05 or left < dependence(probe.gaussianized) / 4
+
+
+def warm_up() -> None:
+    """Compile the kernels of both update rules, which are the same for either stage."""
+    samples = np.random.default_rng(0).random((1, 256))
+    ends = np.array([0.0, 0.5, 1.0])
+    batch = Batch(samples, (Curve(ends, ends),))
+    fit = Fit(batch.gaussianizers, Filter(np.array([[1.0, 0.5]])))
+    newton.refine(batch, fit)
+    next(sfd.iterates(batch, fit))
+
+
+def check(settings: Settings) -> None:
+    if settings.step is not None and settings.update != "sfd":
+        raise SettingError('step applies only to update="sfd": the newton rule finds its own')

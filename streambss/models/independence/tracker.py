@@ -1,0 +1,133 @@
+"""Runs a search on a stream: fits at doubling ages, and between them looks that thin out as the fit grows old."""
+
+from dataclasses import replace
+from typing import Generic
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streambss.inverse import Inverse
+from streambss.models.base import Finding
+from streambss.models.independence.publisher import Publisher
+from streambss.models.independence.search import MISFIT, PROBE, Search, Verdict
+from streambss.numerics import Floats
+from streambss.numerics.histogram import Histogram
+from streambss.numerics.independence.fit import Batch, Fit, S
+from streambss.numerics.independence.watch import Watch
+from streambss.numerics.window import Window
+from streambss.settings import MIN_WINDOW, Settings
+
+WINDOW = 1 << 16
+_LOOK = 1024  # frames that one look takes in
+_LOOKS_PER_AGE = 16
+_LONGEST_GAP = 1 << 17  # frames between looks, and no more than _LONGEST_SECONDS
+_LONGEST_SECONDS = 3
+_LONGEST_REST = 1 << 23  # frames between fits
+_CONVINCING = 16_384  # frames; with fewer, finding nothing may only mean that it is too early
+_STILL = 32  # repeats of one frame that are silence or a fault, and no signal
+
+
+def memory(settings: Settings) -> int:
+    """The frames to hold, so that the onset of a change is still there when two looks have confirmed it."""
+    return max(settings.window or 0, _LONGEST_GAP + 4 * _LOOK)
+
+
+class Tracker(Generic[S]):
+    """A stretch is the signal since the system last changed. Each has a histogram and a fit of its own."""
+
+    def __init__(self, search: Search[S], start: tuple[Inverse, ...]) -> None:
+        self._search, self._publisher = search, Publisher(search, start)
+        self._channels = len(start)
+        self._window = search.settings.window or WINDOW
+        self._first = min(search.first, self._window)
+        self._longest_gap = int(np.clip(_LONGEST_SECONDS * search.settings.rate, _LOOK, _LONGEST_GAP))
+        self.verdict: Verdict | None = None
+        self._begin(0)
+        self.due = self._fit_due
+
+    def learn(self, window: Window, final: bool) -> tuple[Finding, ...]:
+        self._look(window, final)
+        if not self._alarmed and (window.count >= self._fit_due or (final and window.count > self._seen)):
+            self._learn(window, final)
+        gap = min(max(_LOOK, (window.count - self._since) // _LOOKS_PER_AGE), self._longest_gap)
+        if self._alarmed:
+            self.due = window.count + _LOOK
+        else:
+            self.due = min(window.count + gap, self._fit_due) if self._watch else self._fit_due
+        return self._publisher.findings
+
+    def _begin(self, frame: int) -> None:
+        self._since = self._seen = frame
+        self._fit_due = frame + self._first
+        self._histograms = [Histogram(self._window) for _ in range(self._channels)]
+        self._fit: Fit[S] | None = None
+        self._watch: Watch | None = None
+        self._alarmed = False
+
+    def _look(self, window: Window, final: bool) -> None:
+        """Two alarms in a row begin a new stretch. One alone is chance, or a passing fault."""
+        newest = window.latest(min(_LOOK, window.count - self._since))
+        newest = newest[:, _moving(newest)]
+        if self._watch is None or newest.shape[1] < _LOOK // 2:
+            self._alarmed = False
+            return
+        before, self._alarmed = self._alarmed, self._watch.alarmed(newest)
+        if self._alarmed and (before or final):
+            recent = window.latest(min(window.count - self._since, self._longest_gap + 4 * _LOOK))
+            frames = np.arange(recent.shape[1])[_moving(recent)]
+            onset = frames[self._watch.onset(recent[:, frames], _LOOK // 2)]
+            self._begin(window.count - recent.shape[1] + int(onset))
+            self._publisher.doubt()
+
+    def _learn(self, window: Window, final: bool) -> None:
+        if self.verdict and not self.verdict.steady:
+            self._begin(max(self._since, window.count - _CONVINCING))
+        recent = window.latest(min(self._window, window.count - self._since))
+        samples = recent[:, _moving(recent)]
+        needed = MIN_WINDOW if final else self._first
+        if self._fit:
+            needed = min(self._fit.frames, 3 * self._window // 4)
+        if samples.shape[1] < needed:
+            self._fit_due = window.count + max(needed - samples.shape[1], self._gap_in_silence(window.count))
+            return
+
+        fresh = min(window.count - self._seen, samples.shape[1])
+        for histogram, row in zip(self._histograms, samples, strict=True):
+            histogram.add(row[-fresh:])
+        batch = Batch(samples, tuple(histogram.gaussianizer() for histogram in self._histograms))
+        drifts = self._solve(batch, fresh, window.count - recent.shape[1], final)
+
+        rest = window.count - self._seen
+        if not self._fit:
+            rest = min(max(batch.frames, rest * 2), self._longest_gap * 8 if self._watch else self._longest_gap)
+        elif batch.frames < self._window:
+            rest = max(self._first, min(batch.frames, self._window - batch.frames))
+        else:
+            rest = self._window // 2 if drifts else min(_LONGEST_REST, max(self._window, 6 * rest))
+        self._seen, self._fit_due = window.count, window.count + (batch.frames if batch.frames < _CONVINCING else rest)
+
+    def _gap_in_silence(self, count: int) -> int:
+        return min((count - self._seen) // _LOOKS_PER_AGE, self._longest_gap)
+
+    def _solve(self, batch: Batch, fresh: int, first_frame: int, final: bool) -> bool:
+        """Fit `batch` and publish the outcome. Says whether the system has drifted."""
+        start, verdict = (self._fit, None) if self._fit else self._search.survey(batch)
+        self._fit = None if verdict else self._search.solve(batch, self._fit)
+        self.verdict = self._search.settled if self._fit else verdict or MISFIT
+        self._watch = Watch(self._fit or start, batch.latest(PROBE).samples) if self.verdict.steady else None
+        if self._fit:
+            return self._publisher.offer(self._fit, batch, fresh, self._since, first_frame)
+        early = batch.frames < min(_CONVINCING, self._window) and not final
+        self._publisher.decline(
+            replace(self.verdict, state="learning", holds=True) if early else self.verdict, self._since
+        )
+        return False
+
+
+def _moving(samples: Floats) -> NDArray[np.bool_] | slice:
+    """An index of the frames that are not part of a long run of one value."""
+    repeats = (samples[:, 1:] == samples[:, :-1]).all(0)
+    if np.count_nonzero(repeats) < _STILL:
+        return slice(None)
+    runs = np.concatenate([[0], np.cumsum(~repeats)])
+    return np.asarray(np.bincount(runs)[runs] <= _STILL)

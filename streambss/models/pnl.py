@@ -1,0 +1,95 @@
+"""`pnl`: independent sources were mixed, and then each channel passed a curve. The inverse is curves, then a matrix."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streambss.errors import SettingError
+from streambss.inverse import Inverse
+from streambss.models.base import Finding, Layout, Model
+from streambss.models.independence import search, tracker
+from streambss.models.independence.search import Search, Verdict
+from streambss.numerics.curve import Curve
+from streambss.numerics.independence import Signal, matrices, taps
+from streambss.numerics.independence.evidence import loudness_moves
+from streambss.numerics.independence.fit import Batch
+from streambss.numerics.independence.stages import Matrix
+from streambss.numerics.window import Window
+from streambss.settings import MAX_MIXED_CHANNELS, Settings
+
+_FADE = 256
+_FIRST_FIT, _FIRST_FIT_PER_CHANNEL = 1024, 256
+_OTHER_STARTS = 3
+_COLOURED = 0.5  # what linear prediction leaves of the power of a channel whose samples are far from independent
+
+_SOUND = Verdict("learning", "the sources are sounds", steady=False)
+TOO_FEW_SOURCES = Verdict(
+    "unidentifiable",
+    "there are fewer sources than channels: a source is silent, or a channel is dead or repeats the others",
+    steady=False,
+    holds=True,
+)
+
+
+class PnlModel(Model):
+    joint = True
+
+    def __init__(self, settings: Settings, start: tuple[Inverse, ...]) -> None:
+        self._tracker = tracker.Tracker(MatrixSearch(settings), start)
+        self.due = self._tracker.due
+
+    @classmethod
+    def layout(cls, settings: Settings, offline: bool) -> Layout:
+        if not 2 <= settings.channels <= MAX_MIXED_CHANNELS:
+            raise SettingError(f"the pnl model separates 2 to {MAX_MIXED_CHANNELS} channels, not {settings.channels}")
+        settings.refuse("taps")
+        search.check(settings)
+        return Layout(tracker.memory(settings), _FADE)
+
+    @classmethod
+    def warm_up(cls, settings: Settings) -> None:
+        search.warm_up()
+
+    def learn(self, window: Window, final: bool) -> tuple[Finding, ...]:
+        findings = self._tracker.learn(window, final)
+        self.due = self._tracker.due
+        return findings
+
+
+class MatrixSearch(Search[Matrix]):
+    settled = Verdict("settled", "a curve a channel and a matrix make the channels independent")
+    independent = Verdict(
+        "clean", "the channels are independent already: there is no mixture to undo, and without one no curve shows"
+    )
+    gaussian = Verdict("unidentifiable", "the sources look white and Gaussian, so any rotation of them fits as well")
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, max(_FIRST_FIT, _FIRST_FIT_PER_CHANNEL * settings.channels))
+
+    def whitening(self, x: Signal) -> Matrix:
+        return matrices.whitener(x)
+
+    def starts(self, x: Signal) -> Iterator[Matrix]:
+        white = matrices.whitener(x)
+        yield white
+        for rotation in matrices.rotations(len(x), _OTHER_STARTS):
+            yield Matrix(rotation @ white.weights)
+
+    def unfit(self, batch: Batch, white: Signal) -> Verdict | None:
+        if matrices.is_singular(batch.gaussianized):
+            return TOO_FEW_SOURCES
+        for channel in batch.gaussianized[:, None]:
+            residual = taps.predictor(channel).apply(channel)[0]
+            if residual.var() < _COLOURED or loudness_moves(residual):
+                return _SOUND
+        return None
+
+    def aligned(self, stage: Matrix, y: Signal, reference: Signal) -> Matrix:
+        return matrices.matched(stage, y, reference)
+
+    def stage_of(self, inverses: tuple[Inverse, ...]) -> Matrix | None:
+        rows = [inverse.mix for inverse in inverses if inverse.mix is not None]
+        return Matrix(np.array(rows)) if rows else None
+
+    def inverses(self, curves: list[Curve], stage: Matrix) -> tuple[Inverse, ...]:
+        return tuple(Inverse(curve=curve, mix=row) for curve, row in zip(curves, stage.weights, strict=True))

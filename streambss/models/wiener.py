@@ -1,0 +1,117 @@
+"""`wiener`: independent samples passed a filter and then a curve. The inverse is a curve and then a filter."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streambss.inverse import Inverse
+from streambss.models.base import Finding, Layout, Model
+from streambss.models.independence import search, tracker
+from streambss.models.independence.search import Search, Verdict
+from streambss.numerics.curve import Curve
+from streambss.numerics.independence import Signal, sfd, taps
+from streambss.numerics.independence.evidence import loudness_moves
+from streambss.numerics.independence.fit import Batch, Fit
+from streambss.numerics.independence.stages import Filter
+from streambss.numerics.window import Window
+from streambss.settings import MAX_TAPS, Settings
+
+LATENCY = 32  # frames
+_FADE = 128
+_FIRST_FIT = 1024
+_FRAMES_PER_TAP = 8  # a fit to fewer would mostly fit chance
+_START_PRICE = 1e-3  # the share of a start's power for which a tap is kept
+_START_MARGIN = 2  # spare taps at each end of a start
+_TONAL = 1e-3  # what linear prediction leaves of the power of tones, and of no signal whose filter can be undone
+
+_SOUND = Verdict(
+    "unidentifiable",
+    "this is like speech or music, and wiener whitens its source, so it passes unchanged: use the curve model",
+    steady=False,
+)
+
+
+class WienerModel(Model):
+    def __init__(self, settings: Settings, start: tuple[Inverse, ...]) -> None:
+        self._tracker = tracker.Tracker(FilterSearch(settings), start)
+        self.due = self._tracker.due
+
+    @classmethod
+    def layout(cls, settings: Settings, offline: bool) -> Layout:
+        search.check(settings)
+        return Layout(tracker.memory(settings), _FADE, filter=_look_ahead(settings))
+
+    @classmethod
+    def warm_up(cls, settings: Settings) -> None:
+        search.warm_up()
+
+    def learn(self, window: Window, final: bool) -> tuple[Finding, ...]:
+        findings = self._tracker.learn(window, final)
+        self.due = self._tracker.due
+        return findings
+
+
+def _look_ahead(settings: Settings) -> int:
+    return min(settings.latency_bound(LATENCY), MAX_TAPS // 2)
+
+
+class FilterSearch(Search[Filter]):
+    settled = Verdict("settled", "a curve and a filter make the samples independent")
+    independent = Verdict(
+        "clean", "the samples are independent already: there is no filter to undo, and without one no curve shows"
+    )
+    gaussian = Verdict(
+        "unidentifiable", "the source looks Gaussian, which hides the filter's phase; for sound, use the curve model"
+    )
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, max(_FIRST_FIT, 4 * (settings.taps or 0)))
+
+    def whitening(self, x: Signal) -> Filter:
+        return taps.predictor(x)
+
+    def starts(self, x: Signal) -> Iterator[Filter]:
+        if self.settings.update == "sfd":
+            yield taps.predictor(x, self.settings.taps - 1 if self.settings.taps else sfd.ORDER)
+            return
+        reach = self._reach(x.shape[1])
+        for stage in [*taps.phases(taps.predictor(x)), Filter(np.ones((1, 1)))]:
+            short = reach.trim(stage, _START_PRICE * float(stage.taps @ stage.taps))
+            padded = min(short.lead + _START_MARGIN, reach.ahead), min(short.behind + _START_MARGIN, reach.behind)
+            yield short if reach.length else stage.spanning(*padded)
+
+    def unfit(self, batch: Batch, white: Signal) -> Verdict | None:
+        return _SOUND if loudness_moves(white[0]) or white.var() < _TONAL else None
+
+    def resized(self, batch: Batch, fit: Fit[Filter]) -> Filter:
+        if fit.widths is None:
+            return fit.stage
+        x, reach = batch.look_up(batch.tables(fit.curves)), self._reach(batch.frames)
+        stage = fit.stage if fit.frames > 8 * self.first else self.aligned(fit.stage, fit.stage.apply(x), x)
+        return taps.resized(stage, x, fit.widths[0], fit.noise * fit.frames / batch.frames, reach)
+
+    def simplified(self, fit: Fit[Filter]) -> Filter:
+        return taps.simplified(fit.stage, fit.noise, self._reach(fit.frames))
+
+    def aligned(self, stage: Filter, y: Signal, reference: Signal) -> Filter:
+        reach = self._reach(_FRAMES_PER_TAP * MAX_TAPS)
+        # Only the leads that stay within the filter and within reach can be had.
+        earliest, latest = max(0, len(stage.taps) - 1 - reach.behind), min(len(stage.taps) - 1, reach.ahead)
+        shifts = Filter(np.zeros((1, len(stage.taps))), stage.behind).correlate(y, reference)[0, ::-1]
+        lead = earliest + int(np.abs(shifts[earliest : latest + 1]).argmax())
+        return Filter(np.copysign(1, shifts[lead]) * stage.weights, lead)
+
+    def stage_of(self, inverses: tuple[Inverse, ...]) -> Filter | None:
+        (inverse,) = inverses
+        return None if inverse.taps is None else Filter(inverse.taps[None], inverse.lead)
+
+    def inverses(self, curves: list[Curve], stage: Filter) -> tuple[Inverse, ...]:
+        return (Inverse(curve=curves[0], taps=stage.taps, lead=stage.lead),)
+
+    def _reach(self, frames: int) -> taps.Reach:
+        ahead, length = _look_ahead(self.settings), self.settings.taps
+        if length:
+            length = min(length, frames // 2)
+            return taps.Reach(min(ahead, length - 1), length - 1, length)
+        most = frames // _FRAMES_PER_TAP
+        return taps.Reach(min(ahead, most), min(MAX_TAPS // 2 - 1, most))

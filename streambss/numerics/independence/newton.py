@@ -1,0 +1,106 @@
+"""`update="newton"`: quasi-Newton steps on the mutual information, with its joint term in closed form.
+
+J = Σ H(output) − Σ mean log g'(input) − log gain of the linear stage
+"""
+
+from dataclasses import replace
+from typing import Generic
+
+import numpy as np
+
+from streambss.numerics import Floats
+from streambss.numerics.independence import Signal
+from streambss.numerics.independence.descent import descend
+from streambss.numerics.independence.fit import Batch, Fit, S
+from streambss.numerics.independence.scores import entropy
+from streambss.numerics.independence.spline import Spline
+
+_FIRST_WIDTH = 0.5  # standard deviations: wide enough to smooth over most local minima
+_NARROWING = 2.5  # the most by which one round narrows a kernel
+_WIDTH, _WIDTH_DECAY = 0.24, 1 / 7  # for a Gaussian and 1,000 frames; a score's best width falls as this power
+_TOLERANCE = 0.1  # nats over the whole batch, for each channel: far less than one parameter's chance gain of 0.5
+_MAX_STEPS = 60
+_MAX_MOVE = 1.0  # in a log slope or a weight
+
+
+def refine(batch: Batch, fit: Fit[S], straight: bool = False) -> Fit[S]:
+    """One round: choose the splines and the kernel widths for `fit`, and descend. `straight` keeps the curves so."""
+    criterion = Criterion(batch, fit, straight)
+    tolerance = _TOLERANCE * len(fit.curves) / batch.frames
+    point, cost = descend(criterion, criterion.precondition, criterion.start, tolerance, _MAX_STEPS, _MAX_MOVE)
+    return replace(criterion.fit(point), cost=cost)
+
+
+class Criterion(Generic[S]):
+    """J and its exact gradient, as a function of one vector: each channel's spline coefficients, then the weights."""
+
+    def __init__(self, batch: Batch, fit: Fit[S], straight: bool = False) -> None:
+        self._batch = batch
+        pairs = zip(batch.cells, batch.tables(fit.curves), strict=True)
+        self._splines = [Spline(cells, table, batch.frames, straight) for cells, table in pairs]
+        coefficients = np.array([spline.start for spline in self._splines])
+        self._split = coefficients.size
+
+        x = batch.look_up([spline.table(spline.rises(spline.start)) for spline in self._splines])
+        covariance = fit.stage.covariance(x)
+        covariance += 1e-6 * np.diag(np.diag(covariance))
+        weights = fit.stage.weights
+        weights = weights / np.sqrt(np.sum(weights @ covariance * weights, axis=1, keepdims=True))
+        self._stage = fit.stage.weighted(weights)
+        self.start = np.concatenate([coefficients.ravel(), weights.ravel()])
+
+        y = self._stage.apply(x)
+        self._widths = np.full(len(y), _FIRST_WIDTH) if fit.widths is None else fit.widths
+        self._information = _information(y, self._widths)
+        if fit.widths is not None:
+            # The sharper a density, the finer the detail that is worth resolving.
+            suited = _WIDTH * (batch.frames / 1000) ** -_WIDTH_DECAY / np.sqrt(self._information)
+            self._widths = np.maximum(suited, self._widths / _NARROWING)
+            self._information = _information(y, self._widths)
+
+        # By Bussgang's theorem the curves and the weights hardly interact, so the Hessian is taken block by block.
+        stiffness = (self._information @ weights**2).reshape(len(x), -1).sum(1)
+        explained = ((weights @ covariance) ** 2 / np.diag(covariance)).max(0).reshape(len(x), -1).max(1)
+        visible = np.minimum(1, 2 * (1 - explained) + 0.02)
+        hessians = [spline.hessian(*each) for spline, *each in zip(self._splines, stiffness, visible, strict=True)]
+        self._curve_steps, self._weight_steps = np.linalg.inv(hessians), np.linalg.inv(covariance)
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        coefficients, stage = self._unpack(point)
+        rises = [spline.rises(row) for spline, row in zip(self._splines, coefficients, strict=True)]
+        x = self._batch.look_up([spline.table(row) for spline, row in zip(self._splines, rises, strict=True)])
+        y = stage.apply(x)
+        scores = np.empty_like(y)
+        log_gain, gain_gradient = stage.log_gain()
+        cost = sum(map(entropy, y, self._widths, scores)) - log_gain
+
+        gradients, pulls = [], stage.apply_transposed(scores)
+        for i, (spline, cells) in enumerate(zip(self._splines, self._batch.cells, strict=True)):
+            own, gradient = spline.cost(coefficients[i], rises[i], cells.gather(pulls[i]) / self._batch.frames)
+            cost += own
+            gradients.append(gradient)
+        return cost, np.concatenate([*gradients, (stage.correlate(scores, x) - gain_gradient).ravel()])
+
+    def precondition(self, gradient: Floats) -> Floats:
+        channels = len(self._splines)
+        curves = self._curve_steps @ gradient[: self._split].reshape(channels, -1, 1)
+        weights = (
+            gradient[self._split :].reshape(channels, -1) @ self._weight_steps / (self._information[:, None] + 0.5)
+        )
+        return np.concatenate([curves.ravel(), weights.ravel()])
+
+    def fit(self, point: Floats) -> Fit[S]:
+        coefficients, stage = self._unpack(point)
+        tables = [spline.table(spline.rises(row)) for spline, row in zip(self._splines, coefficients, strict=True)]
+        fit = Fit(self._batch.curves(tables), stage, self._batch.frames, self._information.mean(), self._widths)
+        return fit.normalised(self._batch)
+
+    def _unpack(self, point: Floats) -> tuple[Floats, S]:
+        return point[: self._split].reshape(len(self._splines), -1), self._stage.weighted(point[self._split :])
+
+
+def _information(y: Signal, widths: Floats) -> Floats:
+    scores = np.empty_like(y)
+    for output, width, score in zip(y, widths, scores, strict=True):
+        entropy(output, width, score)
+    return np.maximum(1.0, np.square(scores, out=scores).mean(1).astype(float))

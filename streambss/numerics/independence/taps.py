@@ -1,0 +1,99 @@
+"""Where the inverse filter starts, and how long it is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streambss.numerics import Floats
+from streambss.numerics.independence import Signal
+from streambss.numerics.independence.scores import entropy
+from streambss.numerics.independence.stages import Filter
+
+_MAX_ORDER = 32
+_SPECTRUM = 2048  # points: twice the longest filter and its inverse
+_WORTH = 5.0  # a tap earns its place with this many times the power that chance gives it
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The most taps that a filter may have before and after zero delay, and their number if it is fixed."""
+
+    ahead: int
+    behind: int
+    length: int | None = None
+
+    def trim(self, stage: Filter, price: float) -> Filter:
+        """The span of `stage` that holds the most power, when each tap costs `price`."""
+        power = stage.spanning(self.ahead, self.behind).taps ** 2
+        if self.length:
+            held = np.convolve(power, np.ones(self.length), "valid")[: self.ahead + 1]
+            earliest = max(0, self.ahead + 1 - self.length)
+            ahead = self.ahead - earliest - int(held[earliest:].argmax())
+            return stage.spanning(ahead, self.length - 1 - ahead)
+        sides = power[: self.ahead][::-1], power[self.ahead + 1 :]
+        return stage.spanning(*(int(np.cumsum(np.append(0, side - price)).argmax()) for side in sides))
+
+
+def predictor(x: Signal, order: int | None = None) -> Filter:
+    """The LPC filter that whitens `x`, by Levinson's recursion. Akaike's criterion picks the order if none is given."""
+    most = min(_MAX_ORDER if order is None else order, x.shape[1] // 4)
+    lags = Filter(np.zeros((1, most + 1))).correlate(x, x)[0]
+    taps, error = np.eye(1, most + 1)[0], lags[0] * (1 + 1e-5) + 1e-30
+    best, least = taps[:1].copy(), np.log(error)
+    for k in range(1, most + 1):
+        reflection = np.clip(-(taps[:k] @ lags[k:0:-1]) / error, -0.9999, 0.9999)
+        taps[: k + 1] += reflection * taps[k::-1]
+        error *= 1 - reflection**2
+        if order or np.log(error) + 3 * k / x.shape[1] < least:
+            best, least = taps[: k + 1].copy(), np.log(error) + 3 * k / x.shape[1]
+    return Filter(best[None])
+
+
+def phases(minimum: Filter) -> list[Filter]:
+    """Filters that whiten as `minimum` does: itself, the one of zero phase, and the one of maximum phase."""
+    zero = _centred(np.abs(np.fft.rfft(minimum.taps, _SPECTRUM)))
+    return [minimum, zero, Filter(minimum.weights[:, ::-1].copy(), len(minimum.taps) - 1)]
+
+
+def resized(stage: Filter, x: Signal, width: float, noise: float, reach: Reach) -> Filter:
+    """`stage` after one Newton step at every lag within reach, cut to the taps that are worth their `noise`."""
+    y = stage.apply(x)
+    score = np.empty_like(y)
+    entropy(y[0], width, score[0])
+    lags = min(max(_MAX_ORDER, len(stage.taps)), x.shape[1] // 4)
+    gradient = Filter(np.zeros((1, 2 * lags + 1)), lags).correlate(score, y)[0]
+    information = float(np.square(score).mean()) + 0.5
+    step = -(information * gradient - gradient[::-1]) / (information**2 - 1)
+    step[lags] = 1
+    wide = Filter(np.convolve(stage.taps, step)[None], stage.lead + lags)
+    span = reach.trim(wide, _WORTH * noise * float(stage.taps @ stage.taps))
+    return stage.spanning(span.lead, span.behind)
+
+
+def simplified(stage: Filter, noise: float, reach: Reach) -> Filter:
+    """The inverse of a short system, if that explains `stage` to within its `noise`, and otherwise `stage`.
+
+    A short filter has a long inverse. Its few taps carry far less error than the many that were fitted.
+    """
+    system = _centred(1 / _spectrum(stage))
+    span = Reach(_SPECTRUM // 4, _SPECTRUM // 4).trim(system, 2 * _WORTH * noise * float(system.taps @ system.taps))
+    spared = len(stage.taps) - len(span.taps)
+    if spared < 2 or reach.length:
+        return stage
+    # The least-squares system: its convolution with `stage` comes closest to one spike.
+    shifts = np.arange(len(span.taps))
+    lags = np.correlate(stage.taps, stage.taps, "full")[len(stage.taps) - 1 :]
+    wanted = stage.spanning(span.behind, span.lead).taps[::-1]
+    system = Filter(np.linalg.solve(lags[np.abs(shifts[:, None] - shifts)], wanted)[None], span.lead)
+    simple = reach.trim(_centred(1 / _spectrum(system)), noise / _WORTH)
+    distance = np.mean(np.abs(_spectrum(simple) / _spectrum(stage) - 1) ** 2)
+    return simple if distance < _WORTH * noise * spared else stage
+
+
+def _spectrum(stage: Filter) -> Floats:
+    spectrum = np.fft.rfft(np.fft.ifftshift(stage.spanning(_SPECTRUM // 2, _SPECTRUM // 2 - 1).taps))
+    return np.where(spectrum == 0, 1e-30, spectrum)
+
+
+def _centred(spectrum: Floats) -> Filter:
+    return Filter(np.fft.fftshift(np.fft.irfft(spectrum))[None], _SPECTRUM // 2)
