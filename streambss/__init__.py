@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from streambss.errors import SettingError, SignalError, StateError, StreambssError
 
 if TYPE_CHECKING:
+    from streambss.gaussianizer import Gaussianizer
     from streambss.inverse import Inverse
     from streambss.inverter import Inverter
     from streambss.numerics.curve import Curve
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `streambss --help` does not wait for numba.
 _HOMES = {
     "Curve": "numerics.curve",
+    "Gaussianizer": "gaussianizer",
     "Inverse": "inverse",
     "Inverter": "inverter",
     "Restorer": "offline",
@@ -24,6 +26,7 @@ _HOMES = {
 
 __all__ = [
     "Curve",
+    "Gaussianizer",
     "Inverse",
     "Inverter",
     "Restorer",

@@ -56,9 +56,9 @@ class Settings:
     """The first curve of `wiener` and `pnl`: the Gaussianizing map, or the identity."""
 
     def __post_init__(self) -> None:
-        _within("rate", self.rate, MIN_RATE, MAX_RATE)
-        _within("channels", self.channels, 1, MAX_CHANNELS, Integral)
-        _within("headroom_db", self.headroom_db, 0, MAX_HEADROOM_DB)
+        within("rate", self.rate, MIN_RATE, MAX_RATE)
+        within("channels", self.channels, 1, MAX_CHANNELS, Integral)
+        within("headroom_db", self.headroom_db, 0, MAX_HEADROOM_DB)
         for name, low, high, kind in (
             ("max_latency_ms", 0, 1e9, Real),
             ("ceiling", 1e-12, math.inf, Real),
@@ -67,7 +67,7 @@ class Settings:
             ("window", MIN_WINDOW, MAX_WINDOW, Integral),
         ):
             if getattr(self, name) is not None:
-                _within(name, getattr(self, name), low, high, kind)
+                within(name, getattr(self, name), low, high, kind)
         for name, choices in (("update", UPDATES), ("start", STARTS)):
             if getattr(self, name) not in (None, *choices):
                 raise SettingError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")
@@ -83,7 +83,7 @@ class Settings:
                 raise SettingError(f"{name} does not apply to the {self.model} model")
 
 
-def _within(name: str, value: float, low: float, high: float, kind: type = Real) -> None:
+def within(name: str, value: float, low: float, high: float, kind: type = Real) -> None:
     if not (isinstance(value, kind) and low <= value <= high):
         number = "a whole number" if kind is Integral else "a number"
         raise SettingError(f"{name} must be {number} from {low:,} to {high:,.0f}, not {value!r}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from streambss.errors import SettingError
-from streambss.settings import MAX_CHANNELS, MAX_RATE, MIN_RATE, _within
+from streambss.settings import MAX_CHANNELS, MAX_RATE, MIN_RATE, within
 
 FORMATS = ("s16", "s24", "s32", "f32", "f64")
 COMPLEX_FORMATS = ("c64", "c128", "cf32", "cf64", "cs16", "cu8", "fc32", "sc16", "complex", "complex64", "iq")
@@ -37,7 +37,7 @@ class Setup:
             ("backlog_ms", 1, MAX_BACKLOG_MS),
         ):
             if getattr(self, name) is not None:
-                _within(name, getattr(self, name), low, high)
+                within(name, getattr(self, name), low, high)
         for chosen in (self.format, self.out_format):
             if chosen in COMPLEX_FORMATS:
                 raise SettingError("complex (I/Q) samples are not supported: streambss works on real signals")
