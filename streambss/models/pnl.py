@@ -12,7 +12,7 @@ from streambss.models.independence.search import Search, Verdict
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, matrices, taps
 from streambss.numerics.independence.evidence import loudness_moves
-from streambss.numerics.independence.fit import Batch
+from streambss.numerics.independence.fit import Batch, Fit
 from streambss.numerics.independence.stages import Matrix
 from streambss.numerics.window import Window
 from streambss.settings import MAX_MIXED_CHANNELS, Settings
@@ -83,6 +83,11 @@ class MatrixSearch(Search[Matrix]):
             if residual.var() < _COLOURED or loudness_moves(residual):
                 return _SOUND
         return None
+
+    def spoiled(self, batch: Batch, fit: Fit[Matrix], y: Signal) -> Verdict | None:
+        if matrices.is_singular(batch.look_up(batch.tables(fit.curves))):
+            return TOO_FEW_SOURCES
+        return _SOUND if any(map(loudness_moves, y)) else None
 
     def aligned(self, stage: Matrix, y: Signal, reference: Signal) -> Matrix:
         return matrices.matched(stage, y, reference)

@@ -14,7 +14,7 @@ from streambss.numerics.independence.evidence import loudness_moves
 from streambss.numerics.independence.fit import Batch, Fit
 from streambss.numerics.independence.stages import Filter
 from streambss.numerics.window import Window
-from streambss.settings import MAX_TAPS, Settings
+from streambss.settings import MAX_TAPS, MAX_WINDOW, Settings
 
 LATENCY = 32  # frames
 _FADE = 128
@@ -22,7 +22,9 @@ _FIRST_FIT = 1024
 _FRAMES_PER_TAP = 8  # a fit to fewer would mostly fit chance
 _START_PRICE = 1e-3  # the share of a start's power for which a tap is kept
 _START_MARGIN = 2  # spare taps at each end of a start
-_TONAL = 1e-3  # what linear prediction leaves of the power of tones, and of no signal whose filter can be undone
+_PHASES = 3  # the whitening filters that serve as starts
+_TONAL = 0.003  # linear prediction leaves less of the power of tones, and more of a signal whose filter can be undone
+_COLOURED = 0.1  # with less left it may be music, which takes a longer look to tell
 
 _SOUND = Verdict(
     "unidentifiable",
@@ -64,24 +66,30 @@ class FilterSearch(Search[Filter]):
         "unidentifiable", "the source looks Gaussian, which hides the filter's phase; for sound, use the curve model"
     )
 
+    convincing = 3.0
+
     def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, max(_FIRST_FIT, 4 * (settings.taps or 0)))
+        super().__init__(settings, _FIRST_FIT)
 
     def whitening(self, x: Signal) -> Filter:
         return taps.predictor(x)
 
     def starts(self, x: Signal) -> Iterator[Filter]:
         if self.settings.update == "sfd":
-            yield taps.predictor(x, self.settings.taps - 1 if self.settings.taps else sfd.ORDER)
+            yield taps.predictor(x, sfd.ORDER if self.settings.taps is None else self.settings.taps - 1)
             return
         reach = self._reach(x.shape[1])
-        for stage in [*taps.phases(taps.predictor(x)), Filter(np.ones((1, 1)))]:
+        for stage in [*taps.phases(x[:, -search.PROBE :], _PHASES), Filter(np.ones((1, 1)))]:
             short = reach.trim(stage, _START_PRICE * float(stage.taps @ stage.taps))
             padded = min(short.lead + _START_MARGIN, reach.ahead), min(short.behind + _START_MARGIN, reach.behind)
             yield short if reach.length else stage.spanning(*padded)
 
     def unfit(self, batch: Batch, white: Signal) -> Verdict | None:
-        return _SOUND if loudness_moves(white[0]) or white.var() < _TONAL else None
+        least = _TONAL if batch.frames >= tracker.CONVINCING else _COLOURED
+        return _SOUND if loudness_moves(white[0]) or white.var() < least else None
+
+    def spoiled(self, batch: Batch, fit: Fit[Filter], y: Signal) -> Verdict | None:
+        return _SOUND if loudness_moves(y[0]) else None
 
     def resized(self, batch: Batch, fit: Fit[Filter]) -> Filter:
         if fit.widths is None:
@@ -94,10 +102,10 @@ class FilterSearch(Search[Filter]):
         return taps.simplified(fit.stage, fit.noise, self._reach(fit.frames))
 
     def aligned(self, stage: Filter, y: Signal, reference: Signal) -> Filter:
-        reach = self._reach(_FRAMES_PER_TAP * MAX_TAPS)
+        reach = self._reach(MAX_WINDOW)
         # Only the leads that stay within the filter and within reach can be had.
         earliest, latest = max(0, len(stage.taps) - 1 - reach.behind), min(len(stage.taps) - 1, reach.ahead)
-        shifts = Filter(np.zeros((1, len(stage.taps))), stage.behind).correlate(y, reference)[0, ::-1]
+        shifts = Filter(np.zeros((1, len(stage.taps))), stage.lead).correlate(y, reference)[0]
         lead = earliest + int(np.abs(shifts[earliest : latest + 1]).argmax())
         return Filter(np.copysign(1, shifts[lead]) * stage.weights, lead)
 
@@ -106,12 +114,14 @@ class FilterSearch(Search[Filter]):
         return None if inverse.taps is None else Filter(inverse.taps[None], inverse.lead)
 
     def inverses(self, curves: list[Curve], stage: Filter) -> tuple[Inverse, ...]:
+        if self.settings.taps:
+            stage = stage.spanning(stage.lead, self.settings.taps - 1 - stage.lead)
         return (Inverse(curve=curves[0], taps=stage.taps, lead=stage.lead),)
 
     def _reach(self, frames: int) -> taps.Reach:
         ahead, length = _look_ahead(self.settings), self.settings.taps
         if length:
-            length = min(length, frames // 2)
+            length = min(length, frames // _FRAMES_PER_TAP // 4 + 1)
             return taps.Reach(min(ahead, length - 1), length - 1, length)
         most = frames // _FRAMES_PER_TAP
         return taps.Reach(min(ahead, most), min(MAX_TAPS // 2 - 1, most))

@@ -16,7 +16,8 @@ from streambss.numerics.independence.fit import Batch, Fit, S
 LEVEL = 1 / 16  # the outputs' RMS: 24 dB under full scale is room for the crest of almost any source
 _COMPARED = 2048  # frames on which two fits are compared
 _SAVED_FRAMES = 1 << 16  # what a saved state counts for
-_AGREEMENT = 60  # times a parameter's noise: two fits that differ by less are fits of the same system
+_STEADY_FRAMES = 8192  # fits to fewer may differ by a local minimum, which is no drift
+_LEAST_DRIFT = 1e-3  # of the outputs' power
 _MOST_AVERAGED = 8  # batches, so that the mean still forgets
 _OVERSHOOT = 1.0  # standard deviations by which a curve runs on past the samples seen, before it turns flat
 
@@ -58,16 +59,19 @@ class Publisher(Generic[S]):
         y = fit.outputs(probe.samples)
         self._revise(state=self._search.settled.state, reason=self._search.settled.reason)
 
-        seen_enough = held is not None and self._in_use and held.frames >= batch.frames
-        agrees = seen_enough and np.mean(np.square(y - reference)) < (_AGREEMENT + 3 * len(y)) * fit.noise
-        drifts = seen_enough and not agrees and first_frame > since
-        if held and agrees:
-            if first_frame == since and held.frames > batch.frames:
-                return False
-            frames = min(held.frames + fresh, _MOST_AVERAGED * batch.frames)
-            fit, self._doubted = replace(held.towards(fit, fresh / frames), frames=frames), False
-        elif drifts or self._doubted or not self._in_use:
-            self._move(first_frame if drifts else since)
+        drifts = False
+        if held and self._in_use:
+            distance = np.mean(np.square(y - reference)[:, held.stage.inner])
+            if held.frames >= batch.frames and distance < fit.error:
+                self._doubted = False
+                if first_frame == since and held.frames > batch.frames:
+                    return False
+                frames = min(held.frames + fresh, _MOST_AVERAGED * batch.frames)
+                fit = replace(held.towards(fit, fresh / frames), frames=frames)
+            elif not self._doubted and min(held.frames, batch.frames) >= _STEADY_FRAMES:
+                drifts = bool(distance > max(_LEAST_DRIFT, 4 * held.error, 4 * fit.error))
+        if drifts or self._doubted or not self._in_use:
+            self._move(first_frame + batch.frames // 4 if drifts else since)
 
         self._held, self._in_use = fit, True
         inverses = self._search.inverses(list(map(_tamed, fit.curves)), fit.stage.weighted(LEVEL * fit.stage.weights))

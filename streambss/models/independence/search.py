@@ -20,6 +20,7 @@ from streambss.status import State
 PROBE = 8192  # frames that a test looks at
 _RUNG = 4  # the most by which a batch grows from one fit to the next: small fits are cheap, and start the large ones
 _LARGEST_SEARCH = 16_384  # frames; other starts are tried on no more
+_LARGEST_SURVEY = 32_768  # frames in which a faint filter or mixture is looked for
 _ROUNDS = 5
 _NEGLIGIBLE = 0.002  # dependence that noise or a cut filter leaves, and no other start would remove
 _NEARLY_STRAIGHT = 300  # times a parameter's noise: a curve that bends more is not worth testing against a line
@@ -45,6 +46,8 @@ class Search(ABC, Generic[S]):
     settled: Verdict
     independent: Verdict
     gaussian: Verdict
+    convincing = 0.0
+    """The outputs' information below which a fit may be a local minimum although they seem independent."""
 
     def __init__(self, settings: Settings, first: int) -> None:
         self.settings = settings
@@ -62,6 +65,10 @@ class Search(ABC, Generic[S]):
     @abstractmethod
     def unfit(self, batch: Batch, white: Signal) -> Verdict | None:
         """Why the model does not apply to `batch`, if it does not. `white` is the batch Gaussianized and whitened."""
+
+    @abstractmethod
+    def spoiled(self, batch: Batch, fit: Fit[S], y: Signal) -> Verdict | None:
+        """The same, as it shows in a fit and its outputs `y`."""
 
     @abstractmethod
     def aligned(self, stage: S, y: Signal, reference: Signal) -> S:
@@ -86,19 +93,17 @@ class Search(ABC, Generic[S]):
         start = Fit(batch.gaussianizers, self.whitening(x))
         white = start.stage.apply(x)
         verdict = self.unfit(batch, white)
-        if verdict is None and not dependence(x):
+        if verdict is None and not dependence(x[:, -_LARGEST_SURVEY:]):
             verdict = self.independent
-        if verdict is None and all(map(looks_gaussian, white)) and not dependence(white):
-            verdict = self.gaussian
         return start, verdict
 
-    def solve(self, batch: Batch, fit: Fit[S] | None) -> Fit[S] | None:
-        """The best fit to `batch`, from `fit` if there is one. `None` if even that leaves the samples dependent."""
+    def solve(self, batch: Batch, fit: Fit[S] | None) -> tuple[Fit[S], Verdict]:
+        """The best fit to `batch`, from `fit` if there is one, and whether it can be trusted."""
         if self.settings.update == "sfd":
             fit = sfd.refine(batch, fit or next(self.candidates(batch)), self.settings.step or sfd.STEP)
         else:
             fit = self._climb(batch, fit)
-        return fit if self._explains(batch.latest(PROBE // 2), fit) else None
+        return fit, self._judge(batch, fit)
 
     def candidates(self, batch: Batch) -> Iterator[Fit[S]]:
         curves = batch.gaussianizers
@@ -118,14 +123,22 @@ class Search(ABC, Generic[S]):
                 return self._straightened(batch, fit)
 
     def _best(self, batch: Batch, fit: Fit[S] | None) -> Fit[S]:
-        """A local minimum leaves the outputs dependent, so other starts are tried for as long as they are."""
+        """Other starts are tried for as long as the best fit may be a local minimum."""
         candidates, probe = self.candidates(batch), batch.latest(PROBE).samples
         best = self._converge(batch, fit or next(candidates))
-        while batch.frames <= _LARGEST_SEARCH and dependence(best.outputs(probe)) > _NEGLIGIBLE:
-            if (start := next(candidates, None)) is None:
-                break
+        if batch.frames > _LARGEST_SEARCH:
+            return best
+
+        def rank(each: Fit[S]) -> tuple[float, float]:
+            # Dependence comes first, since on clipped input J rewards a fit that leaves the ties in the output.
+            left = max(dependence(each.outputs(probe)), _NEGLIGIBLE)
+            return left, each.cost + each.stage.weights.size / batch.frames
+
+        least = rank(best)
+        while (least[0] > _NEGLIGIBLE or best.information < self.convincing) and (start := next(candidates, None)):
             rival = self._converge(batch, start)
-            best = min(best, rival, key=lambda each: each.cost + each.stage.weights.size / batch.frames)
+            if (its := rank(rival)) < least:
+                best, least = rival, its
         return best
 
     def _converge(self, batch: Batch, fit: Fit[S]) -> Fit[S]:
@@ -152,9 +165,17 @@ class Search(ABC, Generic[S]):
             return fit
         return replace(linear, stage=self.simplified(linear))
 
-    def _explains(self, probe: Batch, fit: Fit[S]) -> bool:
-        left = dependence(fit.outputs(probe.samples))
-        return left < 0.05 or left < dependence(probe.gaussianized) / 4
+    def _judge(self, batch: Batch, fit: Fit[S]) -> Verdict:
+        probe = batch.latest(PROBE)
+        y = fit.outputs(probe.samples)
+        if verdict := self.spoiled(probe, fit, y):
+            return verdict
+        if (left := dependence(y)) > _NEGLIGIBLE and left > dependence(probe.gaussianized) / 3:
+            return MISFIT
+        # One Gaussian source among others can be told from them, but one alone shows no phase.
+        if sum(looks_gaussian(row, fit.stage.weights.shape[1] / batch.frames) for row in y) >= min(2, len(y)):
+            return self.gaussian
+        return self.settled
 
 
 def warm_up() -> None:

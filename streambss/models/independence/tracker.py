@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streambss.inverse import Inverse
 from streambss.models.base import Finding
 from streambss.models.independence.publisher import Publisher
-from streambss.models.independence.search import MISFIT, PROBE, Search, Verdict
+from streambss.models.independence.search import PROBE, Search, Verdict
 from streambss.numerics import Floats
 from streambss.numerics.histogram import Histogram
 from streambss.numerics.independence.fit import Batch, Fit, S
@@ -23,7 +23,8 @@ _LOOKS_PER_AGE = 16
 _LONGEST_GAP = 1 << 17  # frames between looks, and no more than _LONGEST_SECONDS
 _LONGEST_SECONDS = 3
 _LONGEST_REST = 1 << 23  # frames between fits
-_CONVINCING = 16_384  # frames; with fewer, finding nothing may only mean that it is too early
+_THINNING = 6  # by which the rest between fits grows while they agree
+CONVINCING = 16_384  # frames; with fewer, finding nothing may only mean that it is too early
 _STILL = 32  # repeats of one frame that are silence or a fault, and no signal
 
 
@@ -81,7 +82,7 @@ class Tracker(Generic[S]):
 
     def _learn(self, window: Window, final: bool) -> None:
         if self.verdict and not self.verdict.steady:
-            self._begin(max(self._since, window.count - _CONVINCING))
+            self._begin(max(self._since, window.count - CONVINCING))
         recent = window.latest(min(self._window, window.count - self._since))
         samples = recent[:, _moving(recent)]
         needed = MIN_WINDOW if final else self._first
@@ -98,26 +99,31 @@ class Tracker(Generic[S]):
         drifts = self._solve(batch, fresh, window.count - recent.shape[1], final)
 
         rest = window.count - self._seen
-        if not self._fit:
-            rest = min(max(batch.frames, rest * 2), self._longest_gap * 8 if self._watch else self._longest_gap)
-        elif batch.frames < self._window:
+        if self._fit and drifts:
+            # Old frames mislead: the next batch is half as long, and they grow again while the fits agree.
+            rest = batch.frames // 4
+            self._since, self._fit = window.count - rest, replace(self._fit, frames=rest)
+        elif self._fit and batch.frames < self._window:
             rest = max(self._first, min(batch.frames, self._window - batch.frames))
+        elif self._fit:
+            rest = min(max(self._window, _THINNING * rest), _LONGEST_REST)
         else:
-            rest = self._window // 2 if drifts else min(_LONGEST_REST, max(self._window, 6 * rest))
-        self._seen, self._fit_due = window.count, window.count + (batch.frames if batch.frames < _CONVINCING else rest)
+            rest = min(max(batch.frames, 2 * rest), _LONGEST_REST if self._watch else self._longest_gap)
+            rest = batch.frames if batch.frames < min(CONVINCING, self._window) else rest
+        self._seen, self._fit_due = window.count, window.count + rest
 
     def _gap_in_silence(self, count: int) -> int:
         return min((count - self._seen) // _LOOKS_PER_AGE, self._longest_gap)
 
     def _solve(self, batch: Batch, fresh: int, first_frame: int, final: bool) -> bool:
         """Fit `batch` and publish the outcome. Says whether the system has drifted."""
-        start, verdict = (self._fit, None) if self._fit else self._search.survey(batch)
-        self._fit = None if verdict else self._search.solve(batch, self._fit)
-        self.verdict = self._search.settled if self._fit else verdict or MISFIT
-        self._watch = Watch(self._fit or start, batch.latest(PROBE).samples) if self.verdict.steady else None
+        fit, verdict = (self._fit, None) if self._fit else self._search.survey(batch)
+        fit, self.verdict = (fit, verdict) if verdict else self._search.solve(batch, self._fit)
+        self._fit = fit if self.verdict.state == "settled" else None
+        self._watch = Watch(fit, batch.latest(PROBE).samples) if self.verdict.steady else None
         if self._fit:
             return self._publisher.offer(self._fit, batch, fresh, self._since, first_frame)
-        early = batch.frames < min(_CONVINCING, self._window) and not final
+        early = batch.frames < CONVINCING and not final
         self._publisher.decline(
             replace(self.verdict, state="learning", holds=True) if early else self.verdict, self._since
         )

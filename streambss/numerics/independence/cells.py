@@ -1,11 +1,13 @@
 """One channel's samples, placed between the edges of its histogram once so that every curve on them is cheap."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
 from streambss.numerics import Floats
 from streambss.numerics.compiled import kernel
-from streambss.numerics.curve import MAX_KNOTS, Curve
+from streambss.numerics.curve import MAX_KNOTS
 from streambss.numerics.independence import Signal
 
 
@@ -18,19 +20,18 @@ class Cells:
         self.shares = _place(samples, knots, self._cell, self._part) / len(samples)
         """The share of the samples in each cell."""
 
+    @cached_property
+    def ties(self) -> Floats:
+        """The share of the samples that lie on a knot, in each cell."""
+        on_knot = np.abs(self._part - 0.5) > 0.499999
+        return np.bincount(self._cell[on_knot], minlength=len(self.shares)) / len(on_knot)
+
     def look_up(self, values: Floats, out: Signal) -> None:
         _look_up(values, self._cell, self._part, out)
 
     def gather(self, signal: Signal) -> Floats:
         """The transpose of `look_up`: each knot's sum of `signal` over the samples beside it."""
         return _gather(signal, self._cell, self._part, len(self.knots))
-
-
-def through(curve: Curve, samples: Floats) -> Signal:
-    """`curve(samples)`, several times faster."""
-    out = np.empty(len(samples), np.float32)
-    Cells(samples, curve.knots).look_up(curve.values, out)
-    return out
 
 
 @kernel

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal
-from streambss.numerics.independence.cells import through
+from streambss.numerics.independence.cells import Cells
 from streambss.numerics.independence.scores import entropy
 from streambss.numerics.independence.stages import Filter, Matrix
 
 _DEGREES = 4  # polynomials of a sample's rank: enough to show a wrong phase, which leaves the correlations at zero
 _CHANCE = 60  # χ² with 16 degrees of freedom passes this once in two million
+_CHANCE_ALONE = 30  # and one of its terms passes this once in a million
+_LEAST_NEGENTROPY = 0.008  # a tenth of the Laplace density's; the residual of steady music has this much
+_DITHER = 0.2  # ranks would magnify what is left of the filter around each level of a discrete source
 _LAGS = 32
 _BLOCK = 128  # frames over which loudness is judged
 
@@ -18,23 +20,24 @@ def dependence(y: Signal) -> float:
     """The squared correlations between functions of two samples, beyond chance, for the pair that has the most.
 
     The pairs are channels if there are several, and otherwise lags. Independent samples give 0.
+    `y` has unit variance.
     """
-    features = [_features(row) for row in y]
+    dither = np.random.default_rng(0).random(y.shape, np.float32) * _DITHER
+    features = [_features(row) for row in y + dither]
     if len(y) == 1:
         lags = Filter(np.zeros((1, min(_LAGS, y.shape[1] // 4) + 1)))
-        strengths = sum(np.square(lags.correlate(features[0], row[None])).sum(0) for row in features[0])
-        strongest = np.max(np.asarray(strengths)[1:])
+        squares = np.concatenate([lags.correlate(features[0], row[None]) for row in features[0]]).T[1:] ** 2
     else:
-        stacked = np.concatenate(features)
-        squares = np.square(Matrix.covariance(stacked)).reshape(len(y), _DEGREES, len(y), _DEGREES)
-        strongest = np.triu(squares.sum((1, 3)), 1).max()
-    return max(0.0, float(strongest) - _CHANCE / y.shape[1])
+        grid = Matrix.covariance(np.concatenate(features)).reshape(len(y), _DEGREES, len(y), _DEGREES)
+        first, second = np.triu_indices(len(y), 1)
+        squares = grid[first, :, second].reshape(len(first), -1) ** 2
+    return float(max(0, squares.sum(1).max() - _CHANCE / y.shape[1], squares.max() - _CHANCE_ALONE / y.shape[1]))
 
 
-def looks_gaussian(y: Signal) -> bool:
-    """Whether one channel's negentropy is within chance, or too small to learn from."""
+def looks_gaussian(y: Signal, fitted: float) -> bool:
+    """Whether one channel's negentropy is within chance, after a fit with `fitted` weights for each frame."""
     negentropy = 0.5 * np.log(2 * np.pi * np.e * (y.var() + 1e-30)) - entropy(y, 0.3, np.empty_like(y))
-    return bool(negentropy < 15 / len(y) + 0.001)
+    return bool(negentropy < 25 / len(y) + max(fitted, _LEAST_NEGENTROPY))
 
 
 def loudness_moves(y: Signal) -> bool:
@@ -44,13 +47,10 @@ def loudness_moves(y: Signal) -> bool:
 
 
 def _features(row: Signal) -> Signal:
-    """Orthonormal polynomials of the samples' ranks. Ties leave fewer of them, and zeros for the rest."""
-    quantiles = np.sort(row)[np.linspace(0, len(row) - 1, 65).astype(int)].astype(float)
-    knots, first, ties = np.unique(quantiles, return_index=True, return_counts=True)
-    if len(knots) == 1:
-        return np.zeros((_DEGREES, len(row)), np.float32)
+    """Orthonormal polynomials of the samples' ranks."""
+    ranks = np.linspace(0, len(row) - 1, 33).astype(int)
     powers = np.empty((_DEGREES, len(row)), np.float32)
-    powers[0] = through(Curve(knots, (first + (ties - 1) / 2) / 32 - 1), row.astype(float))
+    Cells(row.astype(float), np.sort(row)[ranks].astype(float)).look_up(2 * ranks / len(row) - 1, powers[0])
     for degree in range(1, _DEGREES):
         powers[degree] = powers[degree - 1] * powers[0]
     powers -= powers.mean(1, keepdims=True)

@@ -10,10 +10,13 @@ import numpy as np
 from streambss.numerics import Floats
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal
-from streambss.numerics.independence.cells import Cells, through
+from streambss.numerics.independence.cells import Cells
 from streambss.numerics.independence.stages import Stage
 
 S = TypeVar("S", bound=Stage)
+
+_MOST_INFORMATION = 40  # a discrete source has more, but then the kernel's width limits the accuracy
+_PARAMETERS = 60  # that a curve and a filter come to
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,8 @@ class Fit(Generic[S]):
     """How many frames it was fitted to: 0 for a start."""
     information: float = 1.0
     """E[ψ²] of the unit-variance outputs, averaged over them: 1 for a Gaussian, more the sharper their density."""
+    visible: float = 1.0
+    """The share of an error in a curve that shows as dependence: small when the linear stage does little."""
     widths: Floats | None = None
     """The kernel width that suits each output, in standard deviations."""
     cost: float = np.inf
@@ -70,10 +75,18 @@ class Fit(Generic[S]):
     @property
     def noise(self) -> float:
         """About the share of an output's power that the error in one parameter adds."""
-        return 1 / (self.frames * self.information)
+        return 1 / (self.frames * min(self.information, _MOST_INFORMATION))
+
+    @property
+    def error(self) -> float:
+        """A generous estimate of the share of an output's power that is error."""
+        return (_PARAMETERS + 3 * len(self.curves)) * self.noise / min(1, 2.5 * self.visible)
 
     def outputs(self, samples: Floats) -> Signal:
-        return self.stage.apply(np.array([through(*pair) for pair in zip(self.curves, samples, strict=True)]))
+        x = np.empty(samples.shape, np.float32)
+        for curve, channel, row in zip(self.curves, samples, x, strict=True):
+            Cells(channel, curve.knots).look_up(curve.values, row)
+        return self.stage.apply(x)
 
     def normalised(self, batch: Batch) -> Self:
         """The same on the knots of `batch`, with zero mean and unit variance after the curves and at the outputs."""

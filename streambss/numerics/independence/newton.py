@@ -16,6 +16,7 @@ from streambss.numerics.independence.scores import entropy
 from streambss.numerics.independence.spline import Spline
 
 _FIRST_WIDTH = 0.5  # standard deviations: wide enough to smooth over most local minima
+_LEAST_WIDTH = 0.03  # a discrete source would narrow it without end, and turn the curve into a staircase
 _NARROWING = 2.5  # the most by which one round narrows a kernel
 _WIDTH, _WIDTH_DECAY = 0.24, 1 / 7  # for a Gaussian and 1,000 frames; a score's best width falls as this power
 _TOLERANCE = 0.1  # nats over the whole batch, for each channel: far less than one parameter's chance gain of 0.5
@@ -37,7 +38,8 @@ class Criterion(Generic[S]):
     def __init__(self, batch: Batch, fit: Fit[S], straight: bool = False) -> None:
         self._batch = batch
         pairs = zip(batch.cells, batch.tables(fit.curves), strict=True)
-        self._splines = [Spline(cells, table, batch.frames, straight) for cells, table in pairs]
+        self._widths = np.full(len(fit.curves), _FIRST_WIDTH) if fit.widths is None else fit.widths
+        self._splines = [Spline(cells, table, batch.frames, self._widths.mean(), straight) for cells, table in pairs]
         coefficients = np.array([spline.start for spline in self._splines])
         self._split = coefficients.size
 
@@ -50,18 +52,17 @@ class Criterion(Generic[S]):
         self.start = np.concatenate([coefficients.ravel(), weights.ravel()])
 
         y = self._stage.apply(x)
-        self._widths = np.full(len(y), _FIRST_WIDTH) if fit.widths is None else fit.widths
         self._information = _information(y, self._widths)
         if fit.widths is not None:
             # The sharper a density, the finer the detail that is worth resolving.
             suited = _WIDTH * (batch.frames / 1000) ** -_WIDTH_DECAY / np.sqrt(self._information)
-            self._widths = np.maximum(suited, self._widths / _NARROWING)
+            self._widths = np.maximum(suited, self._widths / _NARROWING).clip(_LEAST_WIDTH)
             self._information = _information(y, self._widths)
 
         # By Bussgang's theorem the curves and the weights hardly interact, so the Hessian is taken block by block.
         stiffness = (self._information @ weights**2).reshape(len(x), -1).sum(1)
         explained = ((weights @ covariance) ** 2 / np.diag(covariance)).max(0).reshape(len(x), -1).max(1)
-        visible = np.minimum(1, 2 * (1 - explained) + 0.02)
+        self._visible = visible = np.minimum(1, 2 * (1 - explained) + 0.02)
         hessians = [spline.hessian(*each) for spline, *each in zip(self._splines, stiffness, visible, strict=True)]
         self._curve_steps, self._weight_steps = np.linalg.inv(hessians), np.linalg.inv(covariance)
 
@@ -92,7 +93,8 @@ class Criterion(Generic[S]):
     def fit(self, point: Floats) -> Fit[S]:
         coefficients, stage = self._unpack(point)
         tables = [spline.table(spline.rises(row)) for spline, row in zip(self._splines, coefficients, strict=True)]
-        fit = Fit(self._batch.curves(tables), stage, self._batch.frames, self._information.mean(), self._widths)
+        curves, frames = self._batch.curves(tables), self._batch.frames
+        fit = Fit(curves, stage, frames, self._information.mean(), self._visible.min(), self._widths)
         return fit.normalised(self._batch)
 
     def _unpack(self, point: Floats) -> tuple[Floats, S]:

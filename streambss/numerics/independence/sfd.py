@@ -20,11 +20,11 @@ from streambss.numerics.independence.stages import Filter
 
 STEP = 0.2  # the paper's μ₁ and μ₂
 ORDER = 15  # the paper's p
-_STEPS = 400  # in one round, for each pair of channels
+_STEPS = 200  # in one round, for each pair of channels
 _STEP_FRAMES = 4096  # one step looks at no more, so that a round costs the same on any batch
-_WIDTH = 0.45  # of a bin for 1,000 frames, in standard deviations
+_WIDTH = 0.7  # of a bin for 1,000 frames, in standard deviations; narrower bins make the step unstable
 _SPLINE_SIZE = 12
-_SMOOTHING = 1e-3
+_SMOOTHING = 0.015  # less lets the curve chase the estimator's noise
 
 
 def refine(batch: Batch, fit: Fit[S], step: float = STEP) -> Fit[S]:
@@ -55,7 +55,7 @@ def iterates(batch: Batch, fit: Fit[S], step: float = STEP) -> Iterator[Fit[S]]:
         weights = stage.weights - step * stage.correlate(beta, x)  # eq. 21
         for i, cells in enumerate(piece.cells):
             regression = _regress(tables[i], cells, cells.gather(alpha[i]) / piece.frames)  # eq. 30
-            tables[i] = np.maximum.accumulate(tables[i] - step * regression)
+            tables[i] = _rising(tables[i] - step * regression, tables[i])
         fit = replace(fit, curves=batch.curves(tables), stage=stage.weighted(weights)).normalised(piece)
         yield fit
 
@@ -83,10 +83,15 @@ def _regress(x: Floats, cells: Cells, sums: Floats) -> Floats:
     )
 
 
+def _rising(table: Floats, before: Floats) -> Floats:
+    """`table`, with no cell flattened by more than half at once. The paper does not keep its curve monotone."""
+    return np.cumsum(np.append(table[0], np.maximum(np.diff(table), np.diff(before) / 2)))
+
+
 def _carried_over(batch: Batch, fit: Fit[S]) -> Fit[S]:
     """`fit` with each curve as a smooth function of the newest Gaussianizing map, which has less noise than its own."""
     tables = []
     for gaussianizer, cells, table in zip(batch.gaussianizers, batch.cells, batch.tables(fit.curves), strict=True):
         sums = np.convolve(cells.shares, [0.5, 0.5]) * table
-        tables.append(np.maximum.accumulate(_regress(gaussianizer.values, cells, sums)))
+        tables.append(_rising(_regress(gaussianizer.values, cells, sums), gaussianizer.values / 10))
     return replace(fit, curves=batch.curves(tables))

@@ -8,6 +8,7 @@ from streambss.numerics.independence.cells import Cells
 _SIZE, _SIZE_GROWTH = 12, 0.27  # coefficients for 1,000 frames, and the power of the frames by which they grow
 _PRIOR, _PRIOR_GROWTH = 1.0, 0.3  # it grows because the entropy estimate's pull on the sparse tails does
 _GENTLE = 0.03  # the squared change of log slope beyond which the prior gives way, so that a knee stays sharp
+_NEIGHBOURS = np.linspace(-0.3, 0.3, 6)[:, None]  # standard deviations over which a density is judged
 _BLUR = np.hanning(15)[1:-1]  # cells over which a slope is judged
 
 
@@ -23,9 +24,12 @@ def basis(places: Floats, size: int) -> Floats:
 
 
 class Spline:
-    """The curves near `table`, for a fit to the `frames` samples in `cells`; only straight ones if `straight`."""
+    """The curves near `table`, for a fit to the `frames` samples in `cells`; only straight ones if `straight`.
 
-    def __init__(self, cells: Cells, table: Floats, frames: int, straight: bool = False) -> None:
+    `width` is that of the kernel with which the outputs' entropy is estimated.
+    """
+
+    def __init__(self, cells: Cells, table: Floats, frames: int, width: float, straight: bool = False) -> None:
         shares, runs = cells.shares, np.diff(cells.knots)
         self._runs = runs / runs.sum()
         self._masses = np.convolve(shares, [0.5, 0.5])
@@ -42,7 +46,7 @@ class Spline:
         changes = np.concatenate([steps, np.diff(steps, axis=0)])
         stiffness = _PRIOR * (frames / 1000) ** _PRIOR_GROWTH / (_GENTLE + (changes @ self.start) ** 2)
         self._prior = (stiffness / frames * changes.T) @ changes
-        self._mean_basis, self._log_span = shares @ self._basis, np.log(runs.sum())
+        self._mean_basis, self._log_span = _rewards(cells, rises, frames * width) @ self._basis, np.log(runs.sum())
 
     def rises(self, coefficients: Floats) -> Floats:
         """How far the curve climbs in each cell."""
@@ -69,6 +73,25 @@ class Spline:
         return np.asarray(visible * (stiffness * (self._masses * moves.T) @ moves + self._gram) + self._prior)
 
 
+def _rewards(cells: Cells, rises: Floats, resolution: float) -> Floats:
+    """Each cell's weight in mean log g': its share of the samples, except where the entropy could not push back.
+
+    Steepening the curve at a tie, or at a sample with no neighbour within a kernel, costs no entropy. So ties are
+    spread over their surroundings, and lone samples count for less. `resolution` is frames times kernel width.
+    """
+    x, shares = np.append(0, np.cumsum(rises)), cells.shares
+
+    def spread(masses: Floats) -> Floats:
+        return np.diff(np.interp(x + _NEIGHBOURS, x, np.append(0, np.cumsum(masses))).mean(0))
+
+    smooth = spread(shares)
+    tied = np.clip(shares - 2 * smooth, 0, cells.ties)
+    company = LONE * resolution * smooth / rises
+    rewards = (shares - tied + spread(tied)) * company / (company + 1)
+    return np.asarray(rewards / rewards.sum())
+
+LONE=2.5
+
 def _places(shares: Floats, runs: Floats, rises: Floats) -> Floats:
     """Each cell's place from 0 to 1 on the spline's axis, which stretches where the curve needs freedom.
 
@@ -76,6 +99,6 @@ def _places(shares: Floats, runs: Floats, rises: Floats) -> Floats:
     """
     supported = np.minimum(1, 0.05 + 5 * shares / rises)
     slopes = np.convolve(rises, _BLUR) / np.convolve(runs, _BLUR)
-    bends = supported * np.abs(np.gradient(np.log(slopes[len(_BLUR) // 2 :][: len(runs)])))
+    bends = supported * np.abs(np.diff(np.log(slopes[len(_BLUR) // 2 :][: len(runs) + 1])))
     lengths = shares + supported * rises / (supported @ rises) + bends / (bends.sum() + 2)
     return np.asarray((np.cumsum(lengths) - lengths / 2) / lengths.sum())

@@ -24,6 +24,11 @@ class Stage(ABC):
     weights: Floats
     """(outputs, rows)"""
 
+    @property
+    def inner(self) -> slice:
+        """The frames of an output that do not wrap round the ends of the input."""
+        return slice(None)
+
     def weighted(self, weights: Floats) -> Self:
         return replace(self, weights=weights.reshape(self.weights.shape))
 
@@ -88,6 +93,10 @@ class Filter(Stage):
     @property
     def behind(self) -> int:
         return len(self.taps) - 1 - self.lead
+
+    @property
+    def inner(self) -> slice:
+        return slice(self.behind, -self.lead or None)
 
     def towards(self, other: "Filter", share: float) -> "Filter":
         span = max(self.lead, other.lead), max(self.behind, other.behind)

@@ -11,6 +11,7 @@ from streambss.numerics.independence.stages import Filter
 
 _MAX_ORDER = 32
 _SPECTRUM = 2048  # points: twice the longest filter and its inverse
+_REFLECTED = 5  # real zeros or conjugate pairs; the work doubles with each
 _WORTH = 5.0  # a tap earns its place with this many times the power that chance gives it
 
 
@@ -49,10 +50,24 @@ def predictor(x: Signal, order: int | None = None) -> Filter:
     return Filter(best[None])
 
 
-def phases(minimum: Filter) -> list[Filter]:
-    """Filters that whiten as `minimum` does: itself, the one of zero phase, and the one of maximum phase."""
-    zero = _centred(np.abs(np.fft.rfft(minimum.taps, _SPECTRUM)))
-    return [minimum, zero, Filter(minimum.weights[:, ::-1].copy(), len(minimum.taps) - 1)]
+def phases(x: Signal, count: int) -> list[Filter]:
+    """The `count` filters that whiten `x` and leave it least Gaussian.
+
+    LPC takes every zero of the system to lie inside the unit circle. Reflecting any of them leaves the spectrum
+    as it is, so each choice is tried for those nearest the circle.
+    """
+    minimum = _spectrum(predictor(x))
+    system = _centred(1 / minimum)
+    short = Reach(0, _MAX_ORDER // 2).trim(system, 2 * _WORTH / x.shape[1] * float(system.taps @ system.taps))
+    zeros = sorted((zero for zero in np.roots(short.taps) if zero.imag >= 0), key=abs)[-_REFLECTED:]
+    delay, spectra = np.exp(-1j * np.linspace(0, np.pi, len(minimum))), [minimum]
+    for zero in zeros:
+        factor = (1 - zero * delay) * (1 - zero.conjugate() * delay if zero.imag else 1)
+        spectra += [spectrum * factor / factor.conj() for spectrum in spectra]
+    filters = [_centred(spectrum) for spectrum in spectra]
+    filters = [Reach(_MAX_ORDER, _MAX_ORDER).trim(each, 1e-4 * float(each.taps @ each.taps)) for each in filters]
+    score = np.empty_like(x[0])
+    return sorted(filters, key=lambda each: entropy(each.apply(x)[0], 0.3, score))[:count]
 
 
 def resized(stage: Filter, x: Signal, width: float, noise: float, reach: Reach) -> Filter:
@@ -60,7 +75,7 @@ def resized(stage: Filter, x: Signal, width: float, noise: float, reach: Reach) 
     y = stage.apply(x)
     score = np.empty_like(y)
     entropy(y[0], width, score[0])
-    lags = min(max(_MAX_ORDER, len(stage.taps)), x.shape[1] // 4)
+    lags = min(max(_MAX_ORDER, 2 * len(stage.taps)), x.shape[1] // 4)
     gradient = Filter(np.zeros((1, 2 * lags + 1)), lags).correlate(score, y)[0]
     information = float(np.square(score).mean()) + 0.5
     step = -(information * gradient - gradient[::-1]) / (information**2 - 1)

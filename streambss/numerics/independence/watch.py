@@ -1,43 +1,46 @@
 """Notices that a fit has stopped suiting the signal, and when it stopped, at far less than the cost of a new fit."""
 
+from typing import Any
+
 import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.independence import Signal
-from streambss.numerics.independence.fit import Fit, S
+from streambss.numerics.independence.fit import Fit
 from streambss.numerics.independence.scores import density
 
 _ALARM = 5.0  # standard errors
 _LAGS = 4
 _CLIP = 3.0  # standard deviations, so that a few outliers raise no alarm
+_LEAST_WIDTH = 0.05  # outputs scatter more on frames that the fit has not seen
 _RAREST = 0.01  # the least density that counts, for the same reason
 
 
 class Watch:
     """Remembers the means of a few functions of the outputs: their surprise, level, power and correlations."""
 
-    def __init__(self, fit: Fit[S], samples: Floats) -> None:
-        self._outputs = fit.outputs
-        y = fit.outputs(samples)
-        widths = np.full(len(y), 0.3) if fit.widths is None else 2 * fit.widths
+    def __init__(self, fit: Fit[Any], samples: Floats) -> None:
+        self._fit = fit
+        y = fit.outputs(samples)[:, fit.stage.inner]
+        widths = np.full(len(y), 0.3) if fit.widths is None else 2 * fit.widths + _LEAST_WIDTH
         self._surprises = [(first, step, -np.log(np.pad(p, 1) + _RAREST)) for first, step, p in map(density, y, widths)]
         features = self._features(y)
         self._means, self._deviations = features.mean(1, keepdims=True), features.std(1, keepdims=True) + 1e-3
         self._frames = y.shape[1]
 
     def alarmed(self, samples: Floats) -> bool:
-        shifts = self._shifts(samples).mean(1)
-        return bool(np.abs(shifts).max() > _ALARM * np.sqrt(1 / samples.shape[1] + 1 / self._frames))
+        features = self._features(self._fit.outputs(samples)[:, self._fit.stage.inner])
+        if not (frames := features.shape[1]):
+            return False
+        shifts = np.abs(features.sum(1, keepdims=True) / frames - self._means) / self._deviations
+        return bool(shifts.max() > _ALARM * np.sqrt(1 / frames + 1 / self._frames))
 
     def onset(self, samples: Floats, recent: int) -> int:
         """The frame of `samples` from which they look more like their `recent` last ones than like those of the fit."""
-        shifts = self._shifts(samples)
+        shifts = (self._features(self._fit.outputs(samples)) - self._means) / self._deviations
         now = shifts[:, -recent:].mean(1)
         evidence = np.einsum("f,fn->n", now, shifts) - now @ now / 2
         return int(np.cumsum(evidence).argmin())
-
-    def _shifts(self, samples: Floats) -> Signal:
-        return np.asarray((self._features(self._outputs(samples)) - self._means) / self._deviations)
 
     def _features(self, y: Signal) -> Signal:
         surprises = [
