@@ -77,7 +77,7 @@ class _Side:
         start, self.count = self.count, self.count + len(samples)
         if top > self.rail.limit:
             beyond = np.count_nonzero(samples > self.rail.limit)
-            if CONTRAST * beyond > max(EXCESS, np.count_nonzero(samples >= self.rail.bound)):  # more than a click
+            if CONTRAST * beyond > max(EXCESS, int(np.sum(samples >= self.rail.bound))):  # more than a click
                 self.rail = _Rail()
         if top >= self.rail.bound:
             self.touched = self.count

@@ -19,11 +19,11 @@ from streambss.numerics.fourier import bare_kernel
 from streambss.numerics.shrinkage import UNKNOWN, Stretch, start, stretch, sweep
 
 RATES = 4_000, 192_000  # outside these, lengths in seconds are those of the nearest
-LOOKAHEAD = 0.004, 1.064  # seconds: the least that is of use, and what leaves little time spent on context
-FRAME = 0.032, 0.064  # seconds: the longer suits speech and music alike, the shorter a short look-ahead
+LOOKAHEAD = 0.004, 2.064  # seconds: the least that is of use, and what leaves little time spent on context
+FRAME = 0.032, 0.07  # seconds: the longer suits speech and music alike, the shorter a short look-ahead
 MARGIN = 0.064  # seconds: more gains nothing
 PAST, FUTURE = 1.5, 0.3  # frames. The future is unknown, but without room for it the newest samples would be tapered
-SWEEPS = (0.009, 0.05, 0.25), (30, 40, 70)  # by look-ahead: short strides overlap, and start from each other's result
+SWEEPS = (0.009, 0.05, 0.25), (30, 40, 50)  # by look-ahead: short strides overlap, and start from each other's result
 FADE = 0.002  # seconds from one repair to the next
 NEGLIGIBLE = 0.003  # of the signal's range: a sample with a smaller standard deviation is left alone
 AMPLIFIED = 2  # as is one that is not this many times as uncertain as the best: this stage is no noise reducer
