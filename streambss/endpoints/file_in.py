@@ -1,5 +1,6 @@
 """Files as inputs. Each can be read again from its start, in constant memory."""
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,6 +25,7 @@ BARE_SUFFIXES = (".raw", ".pcm", ".bin", ".dat", ".f32", ".f64", ".s16", ".s24",
 WAV_FORMATS = ("WAV", "WAVEX", "RF64")
 BY_SUBTYPE = {"PCM_24": "s24", "ALAC_20": "s24", "ALAC_24": "s24", "DWVW_24": "s24"}
 BY_SUBTYPE |= {"PCM_32": "s32", "ALAC_32": "s32", "FLOAT": "f32", "DOUBLE": "f64"}  # all others fit 16 bits
+MP3_TAIL = 2048  # bytes: a last frame and a tag
 UNKNOWN_LENGTH = (1 << 63) - 1
 # How libsndfile's log shows that it has shortened a length to what an AIFF, AU, CAF or W64 file holds.
 SHORTENED = re.compile(r"(?:SSND|data|Data Size|riff) +: (\d+) \(should be (\d+)\)")
@@ -113,7 +115,7 @@ class SoundFile(Source):
                 None if file.frames == UNKNOWN_LENGTH else file.frames,
                 replace(metadata, tags=file.copy_metadata()),
             )
-            self._exact_length = file.format != "MP3"  # which may only be estimated from the bit rate
+            self._estimated = file.format == "MP3" and not _mp3_states_length(self._path)
             lengths = [] if file.format in WAV_FORMATS else SHORTENED.findall(file.extra_info)
             if "lacks an end-of-stream bit" in file.extra_info or any(int(said) > int(held) for said, held in lengths):
                 self.notes.append(f"{self.name} was cut short: all that it holds was read")
@@ -128,7 +130,11 @@ class SoundFile(Source):
             while len(block := file.read(stream.block, stream.encoding.floats.name, always_2d=True)):
                 count += len(block)
                 yield block
-        if self._exact_length:
+            if self._estimated and count == stream.frames and len(raw.read(MP3_TAIL + 1)) > MP3_TAIL:
+                raise EndpointError(
+                    f"{self.name} does not state its length, and would be read short: pipe it from ffmpeg"
+                )
+        if not self._estimated:
             self.losses.missing_frames = max(0, (stream.frames or 0) - count)
 
 
@@ -169,6 +175,15 @@ def _open_wav(address: Address) -> Source:
             f"{address.name} {fault}: its header declares {declared:,} frames, and all {found:,} were read"
         )
     return source
+
+
+def _mp3_states_length(path: Path) -> bool:
+    """Otherwise libsndfile estimates it from the first frame's bit rate, and reads no further."""
+    with path.open("rb") as file:
+        lead = file.read(10)
+        if lead.startswith(b"ID3"):
+            file.seek(sum(byte << 7 * place for place, byte in enumerate(lead[:5:-1])), io.SEEK_CUR)
+        return re.search(rb"Xing|Info", file.read(64)) is not None
 
 
 def _unread(path: Path, kind: str) -> tuple[str, ...]:

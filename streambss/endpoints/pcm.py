@@ -50,12 +50,13 @@ class Encoding:
             return np.ndarray(codes.size, "V3", codes, strides=4).tobytes() if codes.size else b""
         return codes.astype(f"<i{self.size}", copy=False).tobytes()
 
-    def codes(self, block: Samples) -> np.ndarray[tuple[int, ...], np.dtype[np.int32]]:
+    def codes(self, block: Samples) -> Samples:
         """The nearest integers. +1 has no code, and gets the highest."""
         full_scale = 2.0 ** (self.bits - 1)
         scaled = np.multiply(block, full_scale, dtype=np.float64, order="C")
         np.rint(scaled.clip(-full_scale, full_scale - 1, out=scaled), out=scaled)
-        return np.asarray(scaled, "<i4")
+        codes: Samples = scaled.astype("<i4")
+        return codes
 
     @cached_property
     def _table(self) -> Samples:
@@ -66,7 +67,7 @@ class Encoding:
         return np.asarray(soundfile.read(every_byte, dtype="float32", **layout)[0])
 
 
-def _widened(data: Bytes) -> np.ndarray[tuple[int, ...], np.dtype[np.int32]]:
+def _widened(data: Bytes) -> Samples:
     """Three bytes a sample as the upper three of four."""
     return np.ndarray(len(data) // 3, "<i4", b"\0" + data, strides=3) & ~0xFF
 

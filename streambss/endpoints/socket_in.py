@@ -16,6 +16,8 @@ from streambss.endpoints.sockets import Link
 from streambss.numerics import Samples
 
 Message = tuple[Samples, list[Tag]]
+# A long queue, because over ipc libzmq loses the last messages of a sender that closes while this one is full.
+PULL_QUEUE, PULL_QUEUE_BYTES = 4096, 32 << 20
 MONITOR_SECONDS = 1.0  # how often a busy socket's events are read
 
 
@@ -44,13 +46,9 @@ class SocketIn(Source):
         look = clock() + MONITOR_SECONDS
         while not stopped():
             try:
-                part = receive()
+                yield receive()
             except zmq.Again:
                 self._watch(idle=True)
-                continue
-            if len(part) > self._link.largest:
-                self._link.fit_queue(len(part))
-            yield part
             if clock() > look:
                 look = clock() + MONITOR_SECONDS
                 self._watch(idle=False)
@@ -101,9 +99,12 @@ class Pull(SocketIn):
     def __init__(self, address: Address, setup: Setup) -> None:
         address.allow("bind", "connect", "tags")
         super().__init__(address, setup, zmq.PULL)
+        self._link.socket.rcvhwm = PULL_QUEUE
 
     def blocks(self) -> Iterator[Samples]:
-        for data in self._parts():
+        for number, data in enumerate(self._parts()):
+            if not number:  # libzmq counts messages, not bytes, and a limit that is changed later can stall it
+                self._link.socket.rcvhwm = min(max(PULL_QUEUE_BYTES // (len(data) or 1), 2), PULL_QUEUE)
             if message := self._decode(data):
                 yield self._hand_on(*message)
 

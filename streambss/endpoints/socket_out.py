@@ -56,8 +56,6 @@ class Push(SocketOut):
 
     def write(self, block: Samples) -> None:
         data = self._encode(block)
-        if len(data) > self._link.largest:
-            self._link.fit_queue(len(data))
         while self._patience:
             try:
                 self._link.socket.send(data)

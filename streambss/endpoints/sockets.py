@@ -10,9 +10,7 @@ from streambss.endpoints.base import POLL_SECONDS, EndpointError
 from streambss.errors import SettingError
 
 MAX_MESSAGE = 16 << 20
-QUEUE_BYTES = 32 << 20  # what may wait inside libzmq at a PULL or PUSH socket
-SHORT_QUEUE = 4  # messages: at SUB and PUB, where the backlog does the queueing, and until a size is known
-LONG_QUEUE = 1000
+QUEUE = 32  # messages that may wait inside libzmq
 POLL_MS = round(1000 * POLL_SECONDS)
 
 
@@ -24,11 +22,10 @@ class Link:
         self.name, self.target = address.name, address.target
         self.context = zmq.Context()
         self.socket: zmq.Socket[bytes] = self.context.socket(kind)
-        self.socket.hwm, self.socket.linger = SHORT_QUEUE, 0
+        self.socket.hwm, self.socket.linger = QUEUE, 0
         self.socket.rcvtimeo = self.socket.sndtimeo = POLL_MS
         self.socket.maxmsgsize = MAX_MESSAGE
         self.socket.ipv6 = "[" in self.target
-        self.largest = 0
 
     def attach(self) -> None:
         try:
@@ -42,11 +39,6 @@ class Link:
             raise EndpointError(
                 f"cannot {'listen on' if self.binds else 'connect to'} {self.target}: {cause}"
             ) from error
-
-    def fit_queue(self, size: int) -> None:
-        """libzmq bounds its queue in messages, so set that bound from the largest one yet."""
-        self.largest = size
-        self.socket.hwm = min(max(QUEUE_BYTES // size, 2), LONG_QUEUE)
 
     def close(self) -> None:
         if not self.socket.closed:

@@ -1,0 +1,196 @@
+import json
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from streambss import invert
+from streambss.endpoints import wav
+from streambss.endpoints.base import Stream
+from streambss.endpoints.pcm import ENCODINGS
+from streambss.runner import Plan, Runner
+from streambss.score import sdr
+
+from .tools import RATE, need, noise, streamed
+
+
+def read(path):
+    return soundfile.read(path, always_2d=True)[0]
+
+
+def test_a_file_is_restored_as_invert_restores_it(cli, take, speech):
+    done = cli("run", take, "out.wav")
+    out = read("out.wav")[:, 0]
+    assert done.code == 0
+    assert sdr(speech.clean, out) > 25
+    np.testing.assert_allclose(out, invert(speech.bent, rate=RATE, ceiling=1.0), atol=1e-5)
+    assert {line.split()[0] for line in done.err.splitlines()} >= {"Found", "Distortion", "Latency", "Speed"}
+    assert sorted(path.name for path in Path().iterdir()) == ["out.wav", "take.wav"]
+
+
+def test_causal_gives_what_an_inverter_gives(take, speech):
+    Runner(take, "out.wav", Plan(causal=True)).run()
+    np.testing.assert_allclose(read("out.wav")[:, 0], streamed(speech.bent, ceiling=1.0), atol=1e-5)
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".aiff", ".caf", ".w64"])
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [("PCM_16", "PCM_24"), ("PCM_24", "PCM_24"), ("PCM_32", "PCM_32"), ("FLOAT", "FLOAT"), ("DOUBLE", "DOUBLE")],
+)
+def test_clean_input_keeps_every_bit(given, written, suffix):
+    soundfile.write("in.wav", 0.1 * np.random.default_rng(0).standard_normal((1001, 3)), RATE, given)
+    Runner("in.wav", f"out{suffix}").run()
+    assert soundfile.info(f"out{suffix}").subtype == written
+    np.testing.assert_array_equal(read(f"out{suffix}"), read("in.wav"))
+
+
+@pytest.mark.parametrize("suffix", [".flac", ".ogg", ".opus", ".mp3"])
+def test_compressed_files_go_out_and_come_in(suffix, speech):
+    soundfile.write("in.wav", 0.5 * speech.clean[:RATE] / abs(speech.clean).max(), RATE)
+    Runner("in.wav", f"out{suffix}", Plan(bypass=True)).run()
+    Runner(f"out{suffix}", "back.wav", Plan(bypass=True)).run()
+    assert sdr(read("in.wav"), read("back.wav")) > (100 if suffix == ".flac" else 10)
+
+
+@pytest.mark.parametrize(
+    "array", [noise(900)[:, 0], np.asfortranarray(noise(900, 2)), noise(900, 2).astype(">f8"), noise(0)]
+)
+def test_an_array_comes_back_in_its_shape(array):
+    np.save("in.npy", array)
+    Runner("in.npy", "out.npy", Plan(rate=12.5)).run()
+    assert np.load("out.npy").itemsize == array.itemsize
+    np.testing.assert_array_equal(np.load("out.npy"), array)
+
+
+def test_bare_samples_keep_their_format_and_a_torn_end_is_counted():
+    data = (noise(500, 2) * 32768).astype("<i2").tobytes()
+    Path("in.raw").write_bytes(data + b"\1")
+    stats = Runner("in.raw", "out.raw", Plan(rate=RATE, format="s16", channels=2)).run()
+    assert (Path("out.raw").read_bytes(), stats.input.losses.torn) == (data, 1)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("frames", [0, 1, 100])
+def test_a_file_shorter_than_the_latency_keeps_its_length(frames, causal):
+    soundfile.write("in.wav", noise(frames), RATE)
+    Runner("in.wav", "out.wav", Plan(causal=causal)).run()
+    np.testing.assert_array_equal(read("out.wav"), noise(frames))
+
+
+def test_odd_names_work(cli):
+    soundfile.write("prise été?.WAV", noise(100), RATE)
+    assert cli("run", "prise été?.WAV", "résultat [1].FLAC").code == 0
+    np.testing.assert_array_equal(read("résultat [1].FLAC"), noise(100))
+
+
+@pytest.mark.parametrize("declared", [0, 2000, 0xFFFF_FFFF, 0x7FFF_F000])
+def test_a_wav_left_by_a_killed_recorder_is_read_in_full(declared):
+    soundfile.write("in.wav", noise(5000), RATE)
+    data = Path("in.wav").read_bytes()
+    sizes = [struct.pack("<I", min(declared + extra, 0xFFFF_FFFF)) for extra in (36, 0)]
+    Path("in.wav").write_bytes(data[:4] + sizes[0] + data[8:40] + sizes[1] + data[44:])
+    stats = Runner("in.wav", "out.wav").run()
+    np.testing.assert_array_equal(read("out.wav"), noise(5000))
+    assert any("not closed" in note for note in stats.notes) == (declared <= 2000)
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".aiff", ".w64", ".caf", ".au", ".flac", ".ogg", ".mp3"])
+def test_a_file_that_was_cut_short_is_never_read_short_in_silence(cli, suffix):
+    path = Path(f"in{suffix}")
+    soundfile.write(path, noise(50_000), RATE)
+    assert "cut short" not in cli("run", path, "whole.wav", "--bypass").err
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    done = cli("run", path, "out.wav", "--bypass")
+    if done.code:
+        assert path.name in done.err and not list(Path().glob("out*"))
+    else:
+        assert "cut short" in done.err or "missing frames" in done.err
+
+
+def test_an_mp3_that_states_no_length_is_read_in_full_or_refused(cli):
+    soundfile.write("in.wav", np.concatenate([noise(RATE), np.zeros((9 * RATE, 1))]), RATE)
+    for name, coding, code in (("steady", "-b:a 64k", 0), ("varying", "-q:a 2", 1)):
+        words = f"-v error -i in.wav -write_xing 0 {coding} {name}.mp3"
+        subprocess.run([need("ffmpeg", "ffmpeg"), *words.split()], check=True)
+        done = cli("run", f"{name}.mp3", f"{name}.wav", "--bypass")
+        assert done.code == code and "missing" not in done.err
+    assert len(read("steady.wav")) >= 10 * RATE and "read short" in done.err
+
+
+def with_chunks(path, before, after):
+    soundfile.write(path, noise(101), RATE, "PCM_24")
+    data = path.read_bytes()
+    body = data[8:36] + wav._chunk(*before) + data[36:] + wav._chunk(*after)
+    path.write_bytes(b"RIFF" + struct.pack("<I", len(body)) + body)
+
+
+def test_broadcast_metadata_carries_over_or_is_named():
+    bext, ixml = (b"bext", b"Scene 4".ljust(603, b"\0")), (b"iXML", b"<BWFXML/>")
+    with_chunks(Path("in.wav"), bext, ixml)
+    assert not Runner("in.wav", "out.wav").run().notes
+    with Path("out.wav").open("rb") as file:
+        assert wav.read_header(file.read, "out.wav").chunks == (bext, ixml)
+    np.testing.assert_array_equal(read("out.wav"), noise(101))
+    assert Runner("in.wav", "out.flac").run().notes == ("not carried over: the bext chunk, the iXML chunk",)
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".flac", ".aiff", ".caf", ".ogg", ".mp3", ".w64"])
+def test_each_tag_carries_over_or_is_named(suffix):
+    tags = dict.fromkeys(("tracknumber", "license"), "7") | {"date": "1999", "genre": "Jazz"}
+    tags |= {name: f"The {name}" for name in ("title", "artist", "album", "comment", "copyright")}
+    with soundfile.SoundFile("in.flac", "w", RATE, 1) as file:
+        for name, text in tags.items():
+            setattr(file, name, text)
+        file.write(noise(4000))
+    notes = " ".join(Runner("in.flac", f"out{suffix}").run().notes)
+    with soundfile.SoundFile(f"out{suffix}") as file:
+        kept = file.copy_metadata()
+    assert {name for name in tags if name in notes} == {name for name in tags if kept.get(name) != tags[name]}
+
+
+def test_flac_tags_that_libsndfile_ignores_are_named():
+    soundfile.write("in.wav", noise(4000), RATE)
+    words = "-v error -i in.wav -metadata ISRC=X -metadata title=T in.flac"
+    subprocess.run([need("ffmpeg", "ffmpeg"), *words.split()], check=True)
+    assert Runner("in.flac", "out.flac").run().notes == ("not carried over: isrc",)
+
+
+def test_a_recording_turns_into_rf64_past_4_gib():
+    header, frames = wav.header_for(Stream(48_000, 2, ENCODINGS["f32"]), ENCODINGS["f32"]), 600_000_000
+    assert len(header(0)) == len(header(frames))
+    with Path("long.wav").open("wb") as file:  # sparse
+        file.write(header(frames))
+        file.seek(8 * (frames - 10), 1)
+        file.write(noise(10, 2).tobytes())
+    assert (soundfile.info("long.wav").format, soundfile.info("long.wav").frames) == ("RF64", frames)
+    np.testing.assert_array_equal(soundfile.read("long.wav", start=frames - 10)[0], noise(10, 2))
+    assert Runner("long.wav", None).source.stream.frames == frames
+    Path("long.wav").unlink()
+
+
+def test_a_saved_state_restores_another_file_from_its_first_sample(cli, take, speech):
+    part = slice(RATE, 2 * RATE)
+    soundfile.write("short.wav", speech.bent[part], RATE)
+    assert cli("run", take, "a.wav", "--save-state", "state.npz").code == 0
+    assert cli("run", "short.wav", "b.wav", "--load-state", "state.npz", "--freeze", "--causal").code == 0
+    assert sdr(speech.clean[part], read("b.wav")[:, 0]) > 25
+
+
+def test_stats_and_report_describe_the_run(cli, take):
+    assert cli("run", take, "out.wav", "--duration", 2, "--stats", "s.json", "--report", "r.html").code == 0
+    stats = json.loads(Path("s.json").read_text(), parse_constant=pytest.fail)
+    assert (stats["schema"], stats["phase"], stats["progress"]) == (1, "finished", 1)
+    assert stats["input"]["frames"] == stats["output"]["frames"] == len(read("out.wav")) == 2 * RATE
+    assert stats["output"]["peak_db"] == pytest.approx(20 * np.log10(abs(read("out.wav")).max()), abs=0.01)
+    assert "take.wav" in Path("r.html").read_text(encoding="utf-8")
+
+    def keys(value):
+        children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        return {*(value if isinstance(value, dict) else ()), *(key for child in children for key in keys(child))}
+
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
+    assert not [key for key in keys(stats) if f"`{key}`" not in manual]
