@@ -9,6 +9,7 @@ from streambss.inverse import Inverse
 from streambss.models.base import Finding, Layout, Model
 from streambss.models.independence import search, tracker
 from streambss.models.independence.search import Search, Verdict
+from streambss.models.independence.sounds import TOO_FEW_SOURCES, Sounds
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, matrices, taps
 from streambss.numerics.independence.evidence import loudness_moves
@@ -22,20 +23,17 @@ _FIRST_FIT, _FIRST_FIT_PER_CHANNEL = 1024, 256
 _OTHER_STARTS = 3
 _COLOURED = 0.5  # what linear prediction leaves of the power of a channel whose samples are far from independent
 
-_SOUND = Verdict("learning", "the sources are sounds", steady=False)
-TOO_FEW_SOURCES = Verdict(
-    "unidentifiable",
-    "there are fewer sources than channels: a source is silent, or a channel is dead or repeats the others",
-    steady=False,
-    holds=True,
-)
+_SOUND = Verdict("learning", "the sources are sounds", steady=False, holds=True)
 
 
 class PnlModel(Model):
     joint = True
 
     def __init__(self, settings: Settings, start: tuple[Inverse, ...]) -> None:
+        self._settings = settings
         self._tracker = tracker.Tracker(MatrixSearch(settings), start)
+        self._sounds: Sounds | None = None
+        self._findings = self._tracker.findings
         self.due = self._tracker.due
 
     @classmethod
@@ -44,16 +42,27 @@ class PnlModel(Model):
             raise SettingError(f"the pnl model separates 2 to {MAX_MIXED_CHANNELS} channels, not {settings.channels}")
         settings.refuse("taps")
         search.check(settings)
-        return Layout(tracker.memory(settings), _FADE)
+        return Layout(max(tracker.memory(settings), Sounds.memory(settings)), _FADE)
 
     @classmethod
     def warm_up(cls, settings: Settings) -> None:
         search.warm_up()
+        Sounds.warm_up(settings)
 
     def learn(self, window: Window, final: bool) -> tuple[Finding, ...]:
-        findings = self._tracker.learn(window, final)
-        self.due = self._tracker.due
-        return findings
+        """The tracker always listens. Once it hears sounds, they are learned as such until it settles on a fit."""
+        if final or window.count >= self._tracker.due:
+            self._tracker.learn(window, final)
+            if self._tracker.verdict == MatrixSearch.settled:
+                self._sounds = None
+            elif self._tracker.verdict == _SOUND and not self._sounds:
+                self._sounds = Sounds(self._settings, self._findings, window)
+        if not self._sounds:
+            self._findings = self._tracker.findings
+        elif final or window.count >= self._sounds.due:
+            self._findings = self._sounds.learn(window, final)
+        self.due = min(self._tracker.due, self._sounds.due) if self._sounds else self._tracker.due
+        return self._findings
 
 
 class MatrixSearch(Search[Matrix]):

@@ -20,6 +20,7 @@ LATENCY = 32  # frames
 _FADE = 128
 _FIRST_FIT = 1024
 _FRAMES_PER_TAP = 8  # a fit to fewer would mostly fit chance
+_FIXED_TAPS, _FRAMES_PER_FIXED_TAP = 32, 128  # past these, the taps that a user asks for wait at zero for more frames
 _START_PRICE = 1e-3  # the share of a start's power for which a tap is kept
 _START_MARGIN = 2  # spare taps at each end of a start
 _PHASES = 3  # the whitening filters that serve as starts
@@ -48,9 +49,9 @@ class WienerModel(Model):
         search.warm_up()
 
     def learn(self, window: Window, final: bool) -> tuple[Finding, ...]:
-        findings = self._tracker.learn(window, final)
+        self._tracker.learn(window, final)
         self.due = self._tracker.due
-        return findings
+        return self._tracker.findings
 
 
 def _look_ahead(settings: Settings) -> int:
@@ -121,7 +122,7 @@ class FilterSearch(Search[Filter]):
     def _reach(self, frames: int) -> taps.Reach:
         ahead, length = _look_ahead(self.settings), self.settings.taps
         if length:
-            length = min(length, frames // _FRAMES_PER_TAP // 4 + 1)
+            length = min(length, max(_FIXED_TAPS, frames // _FRAMES_PER_FIXED_TAP))
             return taps.Reach(min(ahead, length - 1), length - 1, length)
         most = frames // _FRAMES_PER_TAP
         return taps.Reach(min(ahead, most), min(MAX_TAPS // 2 - 1, most))

@@ -16,7 +16,6 @@ _RESOLUTION = 1e-11  # edges closer than this share of their size are a tie: flo
 _OUTERMOST = _NORMAL.cdf(-_REACH / _SPREAD)
 _LEVELS = _SPREAD * np.array([_NORMAL.inv_cdf(p) for p in np.linspace(_OUTERMOST, 1 - _OUTERMOST, _EDGES)])
 _SHARES = np.array([_NORMAL.cdf(level) for level in _LEVELS])  # of the samples, below each edge
-_MASSES = np.gradient(_SHARES)
 
 
 class Histogram:
@@ -25,6 +24,9 @@ class Histogram:
     Edges are quantiles, so scale and offset do not matter, and they crowd where a saturated signal does. A value
     that many samples share holds several edges. A sample's weight falls by e for every `memory` that follow it.
     """
+
+    masses = np.gradient(_SHARES) / np.gradient(_SHARES).sum()
+    """The share of the samples that each edge stands for."""
 
     def __init__(self, memory: float) -> None:
         self.memory = memory
@@ -50,7 +52,7 @@ class Histogram:
         knots, tie = self.edges[distinct], np.cumsum(distinct) - 1
         if len(knots) == 1:
             return Curve(Curve.identity().knots, np.zeros(2))
-        return Curve(knots, np.bincount(tie, _MASSES * _LEVELS) / np.bincount(tie, _MASSES))
+        return Curve(knots, np.bincount(tie, self.masses * _LEVELS) / np.bincount(tie, self.masses))
 
 
 def _blend(old: Floats, new: Floats, share: float) -> Floats:

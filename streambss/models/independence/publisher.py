@@ -19,7 +19,7 @@ _SAVED_FRAMES = 1 << 16  # what a saved state counts for
 _STEADY_FRAMES = 8192  # fits to fewer may differ by a local minimum, which is no drift
 _LEAST_DRIFT = 1e-3  # of the outputs' power
 _MOST_AVERAGED = 8  # batches, so that the mean still forgets
-_OVERSHOOT = 1.0  # standard deviations by which a curve runs on past the samples seen, before it turns flat
+_OVERSHOOT = 0.2  # the share of its range by which a curve runs on past the samples seen, before it turns flat
 
 
 class Publisher(Generic[S]):
@@ -98,9 +98,9 @@ def distortion_db(channel: Floats, outputs: Signal | Floats) -> float:
 def _tamed(curve: Curve) -> Curve:
     """Past deep saturation the end slopes are huge, and one stray sample would pull the output's gain down."""
     knots, values = curve.knots, curve.values
-    span = knots[-1] - knots[0]
-    low, high = np.clip(_OVERSHOOT / np.maximum(curve.slopes[[0, -1]], 1e-300), 1e-11 * np.abs(knots).max(), span)
-    below, above = np.clip(curve([knots[0] - low, knots[-1] + high]), values[0] - _OVERSHOOT, values[-1] + _OVERSHOOT)
+    span, overshoot = knots[-1] - knots[0], _OVERSHOOT * (values[-1] - values[0])
+    low, high = np.clip(overshoot / np.maximum(curve.slopes[[0, -1]], 1e-300), 1e-11 * np.abs(knots).max(), span)
+    below, above = np.clip(curve([knots[0] - low, knots[-1] + high]), values[0] - overshoot, values[-1] + overshoot)
     knots = np.concatenate(
         [[knots[0] - low - span, knots[0] - low], knots, [knots[-1] + high, knots[-1] + high + span]]
     )

@@ -99,11 +99,12 @@ class Search(ABC, Generic[S]):
 
     def solve(self, batch: Batch, fit: Fit[S] | None) -> tuple[Fit[S], Verdict]:
         """The best fit to `batch`, from `fit` if there is one, and whether it can be trusted."""
+        proven = fit is not None and fit.frames >= _LARGEST_SEARCH
         if self.settings.update == "sfd":
             fit = sfd.refine(batch, fit or next(self.candidates(batch)), self.settings.step or sfd.STEP)
         else:
             fit = self._climb(batch, fit)
-        return fit, self._judge(batch, fit)
+        return fit, self.settled if proven else self._judge(batch, fit)
 
     def candidates(self, batch: Batch) -> Iterator[Fit[S]]:
         curves = batch.gaussianizers

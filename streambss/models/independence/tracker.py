@@ -22,8 +22,8 @@ _LOOK = 1024  # frames that one look takes in
 _LOOKS_PER_AGE = 16
 _LONGEST_GAP = 1 << 17  # frames between looks, and no more than _LONGEST_SECONDS
 _LONGEST_SECONDS = 3
-_LONGEST_REST = 1 << 23  # frames between fits
-_THINNING = 6  # by which the rest between fits grows while they agree
+_LONGEST_REST = 1 << 24  # frames between fits
+_THINNING = 12  # by which the rest between fits grows while they agree
 CONVINCING = 16_384  # frames; with fewer, finding nothing may only mean that it is too early
 _STILL = 32  # repeats of one frame that are silence or a fault, and no signal
 
@@ -46,7 +46,11 @@ class Tracker(Generic[S]):
         self._begin(0)
         self.due = self._fit_due
 
-    def learn(self, window: Window, final: bool) -> tuple[Finding, ...]:
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self._publisher.findings
+
+    def learn(self, window: Window, final: bool) -> None:
         self._look(window, final)
         if not self._alarmed and (window.count >= self._fit_due or (final and window.count > self._seen)):
             self._learn(window, final)
@@ -55,7 +59,6 @@ class Tracker(Generic[S]):
             self.due = window.count + _LOOK
         else:
             self.due = min(window.count + gap, self._fit_due) if self._watch else self._fit_due
-        return self._publisher.findings
 
     def _begin(self, frame: int) -> None:
         self._since = self._seen = frame

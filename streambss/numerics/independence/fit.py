@@ -16,7 +16,7 @@ from streambss.numerics.independence.stages import Stage
 S = TypeVar("S", bound=Stage)
 
 _MOST_INFORMATION = 40  # a discrete source has more, but then the kernel's width limits the accuracy
-_PARAMETERS = 60  # that a curve and a filter come to
+_CURVE_PARAMETERS = 40  # what the curves come to, beside the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Fit(Generic[S]):
     @property
     def error(self) -> float:
         """A generous estimate of the share of an output's power that is error."""
-        return (_PARAMETERS + 3 * len(self.curves)) * self.noise / min(1, 2.5 * self.visible)
+        return (_CURVE_PARAMETERS + 2 * self.stage.weights.shape[1]) * self.noise / min(1, 2.5 * self.visible)
 
     def outputs(self, samples: Floats) -> Signal:
         x = np.empty(samples.shape, np.float32)

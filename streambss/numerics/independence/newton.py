@@ -17,6 +17,7 @@ from streambss.numerics.independence.spline import Spline
 
 _FIRST_WIDTH = 0.5  # standard deviations: wide enough to smooth over most local minima
 _LEAST_WIDTH = 0.03  # a discrete source would narrow it without end, and turn the curve into a staircase
+_OVERFIT = 0.6  # weights can move outputs by the root of their number a frame, so finer detail would be their own work
 _NARROWING = 2.5  # the most by which one round narrows a kernel
 _WIDTH, _WIDTH_DECAY = 0.24, 1 / 7  # for a Gaussian and 1,000 frames; a score's best width falls as this power
 _TOLERANCE = 0.1  # nats over the whole batch, for each channel: far less than one parameter's chance gain of 0.5
@@ -56,7 +57,8 @@ class Criterion(Generic[S]):
         if fit.widths is not None:
             # The sharper a density, the finer the detail that is worth resolving.
             suited = _WIDTH * (batch.frames / 1000) ** -_WIDTH_DECAY / np.sqrt(self._information)
-            self._widths = np.maximum(suited, self._widths / _NARROWING).clip(_LEAST_WIDTH)
+            least = max(_LEAST_WIDTH, _OVERFIT * np.sqrt(weights.shape[1] / batch.frames))
+            self._widths = np.maximum(suited, self._widths / _NARROWING).clip(least)
             self._information = _information(y, self._widths)
 
         # By Bussgang's theorem the curves and the weights hardly interact, so the Hessian is taken block by block.

@@ -86,11 +86,9 @@ def _rewards(cells: Cells, rises: Floats, resolution: float) -> Floats:
 
     smooth = spread(shares)
     tied = np.clip(shares - 2 * smooth, 0, cells.ties)
-    company = LONE * resolution * smooth / rises
+    company = np.sqrt(2 * np.pi) * resolution * smooth / rises
     rewards = (shares - tied + spread(tied)) * company / (company + 1)
     return np.asarray(rewards / rewards.sum())
-
-LONE=2.5
 
 def _places(shares: Floats, runs: Floats, rises: Floats) -> Floats:
     """Each cell's place from 0 to 1 on the spline's axis, which stretches where the curve needs freedom.

@@ -51,7 +51,7 @@ def predictor(x: Signal, order: int | None = None) -> Filter:
 
 
 def phases(x: Signal, count: int) -> list[Filter]:
-    """The `count` filters that whiten `x` and leave it least Gaussian.
+    """The `count` filters that whiten `x` and leave it least Gaussian, and the LPC filter if it is not among them.
 
     LPC takes every zero of the system to lie inside the unit circle. Reflecting any of them leaves the spectrum
     as it is, so each choice is tried for those nearest the circle.
@@ -67,7 +67,8 @@ def phases(x: Signal, count: int) -> list[Filter]:
     filters = [_centred(spectrum) for spectrum in spectra]
     filters = [Reach(_MAX_ORDER, _MAX_ORDER).trim(each, 1e-4 * float(each.taps @ each.taps)) for each in filters]
     score = np.empty_like(x[0])
-    return sorted(filters, key=lambda each: entropy(each.apply(x)[0], 0.3, score))[:count]
+    best = sorted(filters, key=lambda each: entropy(each.apply(x)[0], 0.3, score))[:count]
+    return best if filters[0] in best else [*best, filters[0]]
 
 
 def resized(stage: Filter, x: Signal, width: float, noise: float, reach: Reach) -> Filter:
