@@ -7,6 +7,7 @@ import numpy as np
 
 from streambss.engine import Engine
 from streambss.numerics import Floats, Samples
+from streambss.numerics.curve import Curve
 from streambss.report import figures
 from streambss.report.markup import Markup, page, picture, player, table, tag
 from streambss.report.trace import Trace
@@ -66,17 +67,21 @@ class Report:
 
     def _learned(self, engine: Engine) -> Iterator[Markup]:
         if not all(inverse.is_identity for inverse in engine.inverse):
-            _, lows, highs = self._input.outline()
-            seen = list(zip(lows.min(0), highs.max(0), strict=True)) if len(lows) else []
-            ranges = [
-                seen[n] if inverse.curve.is_identity and n < len(seen) else tuple(inverse.curve.knots[[0, -1]])
-                for n, inverse in enumerate(engine.inverse)
-            ]
+            ranges = [self._range(inverse.curve, channel) for channel, inverse in enumerate(engine.inverse)]
             yield tag("h2", "What was learned")
             yield picture(figures.learned(engine.inverse, engine.matrix, ranges), "The learned system and its inverse")
         if engine.history:
             yield tag("h2", "Convergence")
             yield picture(figures.convergence(engine.history, self.rate), "The learner's estimates over time")
+
+    def _range(self, curve: Curve, channel: int) -> Floats:
+        """The inputs over which to draw a curve: those that came, but not a stray one far past its knots."""
+        _, lows, highs = self._input.outline()
+        ends = curve.knots[[0, -1]]
+        if channel >= self._input.shown or not len(lows):
+            return ends
+        seen = np.array([lows[:, channel].min(), highs[:, channel].max()])
+        return seen if curve.is_identity else np.clip(seen, ends[0], ends[1])
 
     def _signals(self) -> Iterator[Markup]:
         traces = [trace for trace in (self._input, self._output) if trace.frames]

@@ -35,7 +35,7 @@ SPECTRUM_SECONDS, SPECTRUM_FRAMES = 0.03, (64, 4096)
 SPECTRUM_DEPTH_DB = 90
 
 
-def learned(inverses: Sequence[Inverse], matrix: Floats | None, ranges: Sequence[tuple[float, float]]) -> Figure:
+def learned(inverses: Sequence[Inverse], matrix: Floats | None, ranges: Sequence[Floats]) -> Figure:
     """The curves over each channel's range of input, then the filter or the matrix if there is one."""
     filters = any(inverse.taps is not None for inverse in inverses)
     figure = Figure((WIDTH, 5.6 if filters else 3.1), layout="constrained")
@@ -106,8 +106,9 @@ def convergence(history: Sequence[Step], rate: float) -> Figure:
             )
             for turn, end in zip(turns, [*turns[1:], -1], strict=True)
         }
+        axes.margins(x=0.01)
         known = [value is not None for value in values]
-        axes.plot(seconds[known], np.array(values, float)[known], ".-", color=AFTER, markersize=4, clip_on=False)
+        axes.plot(seconds[known], np.array(values, float)[known], ".-", color=AFTER, markersize=4)
         axes.set(title=title, xlabel="seconds", ylabel="dB")
         if not any(known):
             axes.set(yticks=[], ylabel="")
