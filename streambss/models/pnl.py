@@ -9,7 +9,7 @@ from streambss.inverse import Inverse
 from streambss.models.base import Finding, Layout, Model
 from streambss.models.independence import search, tracker
 from streambss.models.independence.search import Search, Verdict
-from streambss.models.independence.sounds import TOO_FEW_SOURCES, Sounds
+from streambss.models.independence.sounds import TOO_FEW_SOURCES, Sounds, matrix_of
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, matrices, taps
 from streambss.numerics.independence.evidence import loudness_moves
@@ -102,8 +102,7 @@ class MatrixSearch(Search[Matrix]):
         return matrices.matched(stage, y, reference)
 
     def stage_of(self, inverses: tuple[Inverse, ...]) -> Matrix | None:
-        rows = [inverse.mix for inverse in inverses if inverse.mix is not None]
-        return Matrix(np.array(rows)) if rows else None
+        return matrix_of(inverses)
 
     def inverses(self, curves: list[Curve], stage: Matrix) -> tuple[Inverse, ...]:
         return tuple(Inverse(curve=curve, mix=row) for curve, row in zip(curves, stage.weights, strict=True))

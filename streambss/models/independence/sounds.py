@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streambss.inverse import Inverse
 from streambss.models.base import Finding
@@ -24,11 +25,15 @@ TOO_FEW_SOURCES = Verdict(
 _SEPARATED = Verdict("settled", "the sources are sounds, which a curve a channel and a matrix separate")
 _TOO_EARLY = Verdict("learning", "the sources are sounds, of which there is too little so far")
 
-_SEGMENT_SECONDS = 0.04
-_SEGMENTS = 256  # that a fit looks at
+Starts = NDArray[np.int64]
+
+_SEGMENT_SECONDS = 0.03
+_SEGMENTS = 512  # that a fit looks at, over all channels
 _FIRM = 32  # segments, for a settled state
 _SHORTEST_WAIT, _LONGEST_WAIT = 8, 48  # segments between fits
 _PAUSE = 1e-3  # a source with less than this share of its usual power is silent
+_PEAK = 0.2  # where the outputs' peaks are put at first, which leaves 14 dB for louder ones
+_DRIFTED = 0.01  # of an output's power: earlier frames then keep the earlier inverse
 _CHANGED = 0.3  # nats a frame by which new segments must prefer a matrix of their own
 
 
@@ -37,14 +42,18 @@ class Sounds:
 
     def __init__(self, settings: Settings, before: tuple[Finding, ...], window: Window) -> None:
         self._length = _segment(settings)
-        self._capacity = max(_SHORTEST_WAIT, settings.window // self._length) if settings.window else _SEGMENTS
+        self._capacity = max(_SHORTEST_WAIT, (settings.window or 0) // self._length)
+        if not settings.window:
+            self._capacity = max(2 * _FIRM, _SEGMENTS // settings.channels)
         self._origin = self._seen = self._since = window.count - window.held
         self._findings = before
         self._bends = [Finding(replace(finding.inverse, mix=None)) for finding in before]
         self._models = [CurveModel(_one_channel(settings), (bend.inverse,)) for bend in self._bends]
         self._segments: Floats = np.zeros((settings.channels, 0, self._length))
-        rows = [finding.inverse.mix for finding in before if finding.inverse.mix is not None]
-        self._stage = Matrix(np.array(rows)) if rows else None
+        self._starts: Starts = np.zeros(0, int)
+        self._stage = matrix_of(tuple(finding.inverse for finding in before))
+        self._powers = np.zeros(settings.channels)
+        self._landmark: tuple[Finding, ...] | None = None  # the first findings from a full set of segments
         self._changes = before[0].changes
         self.due = self._fit_due = window.count
 
@@ -71,55 +80,86 @@ class Sounds:
 
     def _refit(self, window: Window) -> None:
         recent = window.latest(window.count - self._seen)
-        count = recent.shape[1] // self._length
+        count, first = recent.shape[1] // self._length, window.count - recent.shape[1]
         new = recent[:, : count * self._length].reshape(len(recent), count, self._length)
-        first = window.count - recent.shape[1]
         self._seen = first + count * self._length
-        verdict = self._take_in(new, first) if count else None
-        if self._segments.shape[1]:
-            self._publish(verdict)
+        complete = not count or self._take_in(new, first + self._length * np.arange(count))
+        self._forget(max(self._origin + bend.since for bend in self._bends))
+        firm = len(self._starts) >= min(_FIRM, self._capacity) and all(bend.state != "learning" for bend in self._bends)
+        if len(self._starts):
+            self._separate(steady=self._findings[0].state == "settled")
+        if complete:
+            verdict = _SEPARATED if firm or self._findings[0].state == "settled" else _TOO_EARLY
         else:
-            self._tell(verdict or _TOO_EARLY)
+            verdict = replace(TOO_FEW_SOURCES, state=self._findings[0].state) if self._stage else TOO_FEW_SOURCES
+        self._findings = tuple(replace(each, state=verdict.state, reason=verdict.reason) for each in self._findings)
 
-    def _take_in(self, new: Floats, first: int) -> Verdict | None:
-        x = self._spectra(new)
+    def _take_in(self, new: Floats, starts: Starts) -> bool:
+        """Keep the `new` segments if every source is heard in them, and say whether it is."""
+        x = tiles.spectra(self._bent(new))
         if matrices.is_singular(x):
-            return TOO_FEW_SOURCES
-        if self._stage and self._segments.shape[1] >= _FIRM // 2:
+            return False
+        if self._stage and len(self._starts) >= _FIRM // 2:
             if (self._stage.apply(x).var(1) < _PAUSE * self._powers).any():
-                return TOO_FEW_SOURCES
+                return False
             if tiles.misfit(x, self._stage) - tiles.misfit(x, tiles.separate(x, self._stage)) > _CHANGED:
-                self._segments, self._since, self._changes = new[:, :0], first, self._changes + 1
+                self._forget(int(starts[0]))
         self._segments = np.concatenate([self._segments, new], axis=1)[:, -self._capacity :]
-        return None
+        self._starts = np.append(self._starts, starts)[-self._capacity :]
+        return True
 
-    def _publish(self, verdict: Verdict | None) -> None:
-        x = self._spectra(self._segments)
+    def _forget(self, change: int) -> None:
+        """The system changed at the frame `change`, unless that is known already."""
+        if change > self._since:
+            kept = self._starts >= change
+            self._segments, self._starts = self._segments[:, kept], self._starts[kept]
+            self._since, self._changes, self._landmark = change, self._changes + 1, None
+
+    def _separate(self, steady: bool) -> None:
+        x = tiles.spectra(self._bent(self._segments))
         stage = tiles.separate(x, self._stage or matrices.whitener(x / x.std()))
-        stage = matrices.matched(stage, stage.apply(x), self._stage.apply(x) if self._stage else x)
-        # Each source comes out as loud as it is in the channel that hears it best, however loud it plays.
-        self._stage = Matrix(np.abs(np.linalg.inv(stage.weights)).max(0)[:, None] * stage.weights)
+
+        probe = self._segments[:, :: 1 + len(self._starts) // _FIRM].reshape(len(x), -1)
+        bent, before = self._bent(probe).astype(np.float32), _outputs(self._findings, probe)
+        stage = matrices.matched(stage, stage.apply(bent), before)
+        y = stage.apply(bent)
+        if steady:
+            gains = before.std(1) / y.std(1)
+        else:  # a quiet opening must not be turned up, so no source gets more than its level in the channels
+            heard = np.abs(np.linalg.inv(stage.weights)).max(0)
+            gains = np.minimum(heard / 2, _PEAK / np.ptp(y, axis=1) * 2)
+        self._stage = Matrix(gains[:, None] * stage.weights)
         self._powers = self._stage.apply(x).var(1)
 
-        lately = self._segments[:, -_FIRM:].reshape(len(x), -1)
-        y = self._stage.apply(self._bent(lately).astype(np.float32))
-        since = max(self._since, *(self._origin + bend.since for bend in self._bends))
-        changes = self._changes + max(bend.changes for bend in self._bends)
+        since = max(self._since, self._findings[0].since)
+        if self._landmark and _distance(y, _outputs(self._landmark, probe)) > _DRIFTED:
+            since, self._landmark = int(self._starts[len(self._starts) // 2]), None
         self._findings = tuple(
-            Finding(Inverse(curve=bend.inverse.curve, mix=row), distortion_db=distortion_db(channel, y), since=since, changes=changes)
-            for bend, row, channel in zip(self._bends, self._stage.weights, lately, strict=True)
+            Finding(Inverse(curve=bend.inverse.curve, mix=row), before.state, before.reason, distortion_db(channel, y), since, self._changes)
+            for before, bend, row, channel in zip(self._findings, self._bends, self._stage.weights, probe, strict=True)
         )
-        firm = self._segments.shape[1] >= min(_FIRM, self._capacity)
-        self._tell(verdict or (_SEPARATED if firm else _TOO_EARLY))
-
-    def _tell(self, verdict: Verdict) -> None:
-        self._findings = tuple(replace(each, state=verdict.state, reason=verdict.reason) for each in self._findings)
+        if not self._landmark and len(self._starts) == self._capacity:
+            self._landmark = self._findings
 
     def _bent(self, samples: Floats) -> Floats:
         return np.array([bend.inverse.curve(channel) for bend, channel in zip(self._bends, samples, strict=True)])
 
-    def _spectra(self, segments: Floats) -> Signal:
-        return tiles.spectra(self._bent(segments))
+
+def _outputs(findings: tuple[Finding, ...], samples: Floats) -> Signal:
+    inverses = tuple(finding.inverse for finding in findings)
+    x = np.array([inverse.curve(channel) for inverse, channel in zip(inverses, samples, strict=True)], np.float32)
+    stage = matrix_of(inverses)
+    return stage.apply(x) if stage else x
+
+
+def matrix_of(inverses: tuple[Inverse, ...]) -> Matrix | None:
+    rows = [inverse.mix for inverse in inverses if inverse.mix is not None]
+    return Matrix(np.array(rows)) if rows else None
+
+
+def _distance(y: Signal, other: Signal) -> float:
+    """The largest share of a channel's power in which two outputs differ, whatever their gains."""
+    return float(1 - np.min(np.diag(np.corrcoef(y, other), len(y)) ** 2))
 
 
 def _one_channel(settings: Settings) -> Settings:
@@ -127,4 +167,4 @@ def _one_channel(settings: Settings) -> Settings:
 
 
 def _segment(settings: Settings) -> int:
-    return 1 << int(np.clip(round(np.log2(_SEGMENT_SECONDS * settings.rate)), 7, 11))
+    return 1 << int(np.clip(round(np.log2(_SEGMENT_SECONDS * settings.rate)), 7, 10))

@@ -13,7 +13,7 @@ from streambss.numerics.independence.stages import Matrix
 _BAND = 4  # frequencies in a tile
 _STEPS = 30
 _TOLERANCE = 1e-4
-P=dict(own=1e-3,floor=1e-4)
+_LEAK, _FLOOR = 1e-3, 1e-4  # of a tile's own power over all outputs, and of the mean tile's
 
 
 def spectra(segments: Floats) -> Signal:
@@ -60,4 +60,4 @@ def _powers(y: Signal) -> Signal:
 
 def _floored(powers: Signal) -> Signal:
     """What lies far below the loud tiles is mostly noise and leftover distortion, and must not be trusted."""
-    return np.asarray(powers + P['own'] * powers.mean(0) + P['floor'])
+    return np.asarray(powers + _LEAK * powers.mean(0) + _FLOOR)
