@@ -28,6 +28,11 @@ def bare_kernel(function: Function) -> Function:
     return cast(Function, numba.jit(**options)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A part of a kernel, compiled only within it. Each level of calls would have all below it optimised again."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 class Transform(NamedTuple):
     """Complex numbers are stored as a row of real parts and a row of imaginary ones."""
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streambss.numerics.fourier import LINE, Singles, Transform, aligned, analyse, bare_kernel, plan, synthesise
+from streambss.numerics.fourier import LINE, Singles, Transform, aligned, analyse, inlined, plan, synthesise
 
 # Pairs hold for the first and the last sweep. All come from a search on speech and music clipped to 3 to 20 dB.
 FLOOR = 12.0, 6e-5  # power per bin at 44.1 kHz; it falls geometrically
@@ -71,7 +71,7 @@ def stretch(rate: float, frame: float, length: int) -> Stretch:
     return Stretch(value, anchor, side, variance, result, ahead, slope, power, doubtful, transform, hop, rate / 44_100)
 
 
-@bare_kernel
+@inlined
 def start(s: Stretch) -> None:
     """Get ready for the first sweep."""
     run = 0
@@ -94,7 +94,7 @@ def start(s: Stretch) -> None:
             _measure(s, frame)
 
 
-@bare_kernel
+@inlined
 def sweep(s: Stretch, index: int, sweeps: int) -> None:
     """Make sweep number `index`. After the last, `s.result` holds the doubtful samples."""
     progress = index / (sweeps - 1)
@@ -115,7 +115,7 @@ def sweep(s: Stretch, index: int, sweeps: int) -> None:
         s.slope[n] = 0
 
 
-@bare_kernel
+@inlined
 def _any(flags: NDArray[np.bool_], first: int, stop: int) -> bool:
     found = False
     for n in range(max(0, first), min(stop, len(flags))):
@@ -123,7 +123,7 @@ def _any(flags: NDArray[np.bool_], first: int, stop: int) -> bool:
     return found
 
 
-@bare_kernel
+@inlined
 def _measure(s: Stretch, frame: int) -> None:
     analyse(s.transform, s.ahead[frame * s.hop :])
     re, im, power = s.transform.work[0, 0], s.transform.work[0, 1], s.power[frame + POOLED]
@@ -131,7 +131,7 @@ def _measure(s: Stretch, frame: int) -> None:
         power[k] = re[k] * re[k] + im[k] * im[k]
 
 
-@bare_kernel
+@inlined
 def _keep_weak_bins(s: Stretch, frame: int, floor: np.float32) -> None:
     """Leave in the spectrum what this step takes out of the signal."""
     re, im = s.transform.work[0, 0], s.transform.work[0, 1]
@@ -144,7 +144,7 @@ def _keep_weak_bins(s: Stretch, frame: int, floor: np.float32) -> None:
         im[k] *= weak
 
 
-@bare_kernel
+@inlined
 def _move(s: Stretch, at: int, floor: np.float32, momentum: np.float32, push: np.float32, share: np.float32) -> None:
     """Step one hop's samples, then weigh each against its anchor: by a log barrier if clipped, else by variance."""
     value, anchor, side, variance = s.value[at:], s.anchor[at:], s.side[at:], s.variance[at:]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from streambss.numerics import Floats
-from streambss.numerics.fourier import bare_kernel
+from streambss.numerics.fourier import bare_kernel, inlined
 from streambss.numerics.shrinkage import UNKNOWN, Stretch, start, stretch, sweep
 
 RATES = 4_000, 192_000  # outside these, lengths in seconds are those of the nearest
@@ -23,7 +23,7 @@ LOOKAHEAD = 0.004, 2.064  # seconds: the least that is of use, and what leaves l
 FRAME = 0.032, 0.07  # seconds: the longer suits speech and music alike, the shorter a short look-ahead
 MARGIN = 0.064  # seconds: more gains nothing
 PAST, FUTURE = 1.5, 0.3  # frames. The future is unknown, but without room for it the newest samples would be tapered
-SWEEPS = (0.009, 0.05, 0.25), (30, 40, 50)  # by look-ahead: short strides overlap, and start from each other's result
+SWEEPS = (0.009, 0.03), (30, 50)  # by look-ahead: short strides overlap, and start from each other's result
 FADE = 0.002  # seconds from one repair to the next
 NEGLIGIBLE = 0.003  # of the signal's range: a sample with a smaller standard deviation is left alone
 AMPLIFIED = 2  # as is one that is not this many times as uncertain as the best: this stage is no noise reducer
@@ -118,7 +118,7 @@ def _run(clocks: Clock, ring: Floats, s: Stretch, x: Floats, low: Floats, high: 
             clock.repairing = _load(clock, ring, s)
 
 
-@bare_kernel
+@inlined
 def _screen(clock: Clock, ring: Floats) -> None:
     """Clear the spread of the newest stride's samples where it is too small to matter."""
     mask = ring.shape[1] - 1
@@ -133,7 +133,7 @@ def _screen(clock: Clock, ring: Floats) -> None:
             ring[SPREAD, n & mask] = 0.0
 
 
-@bare_kernel
+@inlined
 def _load(clock: Clock, ring: Floats, s: Stretch) -> bool:
     """Begin the repair of the stride that lies a margin back, if it needs one."""
     mask, length = ring.shape[1] - 1, s.hop * len(s.doubtful)
@@ -162,7 +162,7 @@ def _load(clock: Clock, ring: Floats, s: Stretch) -> bool:
     return True
 
 
-@bare_kernel
+@inlined
 def _measure(clock: Clock, ring: Floats, first: int) -> None:
     """Find the signal's centre, and the size of its doubtful samples: for a clipped signal, the height of the rails."""
     mask, total = ring.shape[1] - 1, 0.0
@@ -176,7 +176,7 @@ def _measure(clock: Clock, ring: Floats, first: int) -> None:
     clock.scale = np.sqrt(max(doubtful / count, everything / (clock.count - first)))
 
 
-@bare_kernel
+@inlined
 def _store(clock: Clock, ring: Floats, s: Stretch) -> None:
     """Take over a finished repair: for the output, and around that as the start of the next."""
     mask, end = ring.shape[1] - 1, clock.count - clock.stride
