@@ -19,6 +19,8 @@ class Inverse:
 
     coupling: float = 0.0
     """The corner of the AC coupling to undo first, in radians per sample."""
+    rest: float = 0.0
+    """With a coupling: the level at which the input rests, and at which the output is held to rest."""
     curve: Curve = field(default_factory=Curve.identity)
     """g, the inverse of the system's curve."""
     rails: tuple[float, float] = (-math.inf, math.inf)

@@ -30,7 +30,7 @@ def save(path: str | os.PathLike[str], settings: Settings, findings: Sequence[Fi
         inverse = finding.inverse
         channels.append(
             {"state": finding.state, "reason": finding.reason, "distortion_db": finding.distortion_db}
-            | {name: float(getattr(inverse, name)) for name in ("coupling", "noise", "peak")}
+            | {name: float(getattr(inverse, name)) for name in ("coupling", "rest", "noise", "peak")}
             | {"lead": int(inverse.lead)}
         )
         parts = {"knots": inverse.curve.knots, "values": inverse.curve.values, "rails": inverse.rails}
@@ -87,8 +87,8 @@ def _read(path: Path) -> tuple[dict[str, Any], list[Finding]]:
 def _finding(entry: dict[str, Any], arrays: Any, channel: int, channels: int) -> Finding:
     knots, values, rails = (arrays[f"{name}_{channel}"].astype(float) for name in ("knots", "values", "rails"))
     taps, mix = (arrays.get(f"{name}_{channel}") for name in ("taps", "mix"))
-    coupling, noise, peak, lead = (entry[name] for name in ("coupling", "noise", "peak", "lead"))
-    numbers = [part for part in (knots, values, taps, mix, [coupling, noise, peak]) if part is not None]
+    coupling, rest, noise, peak, lead = (entry[name] for name in ("coupling", "rest", "noise", "peak", "lead"))
+    numbers = [part for part in (knots, values, taps, mix, [coupling, rest, noise, peak]) if part is not None]
     _require(all(np.ndim(part) == 1 and np.isfinite(part).all() for part in numbers), "a number is not finite")
     _require(2 <= len(knots) == len(values) <= MAX_KNOTS, "a curve has the wrong length")
     _require((np.diff(knots) > 0).all() and (np.diff(values) >= 0).all(), "a curve does not rise")
@@ -98,7 +98,7 @@ def _finding(entry: dict[str, Any], arrays: Any, channel: int, channels: int) ->
     _require(isinstance(lead, int) and 0 <= lead <= MAX_TAPS, "a filter's lead is out of range")
     _require(mix is None or len(mix) == channels, "the matrix has the wrong shape")
     _require(entry["state"] in STATES, "a channel's state is unknown")
-    inverse = Inverse(coupling, Curve(knots, values), (rails[0], rails[1]), noise, taps, lead, mix, peak)
+    inverse = Inverse(coupling, rest, Curve(knots, values), (rails[0], rails[1]), noise, taps, lead, mix, peak)
     distortion = entry["distortion_db"]
     return Finding(inverse, entry["state"], str(entry["reason"]), None if distortion is None else float(distortion))
 

@@ -26,11 +26,11 @@ BANK = np.dtype(
     [
         ("gain", "f8"),
         ("coupling", "f8"),
-        ("restoring", "f8"),  # how fast the output's mean pulls the offset back
+        ("rest", "f8"),
         ("offset", "f8"),  # what the AC coupling has taken away
-        ("drift", "f8"),  # the offset's change per frame that the converter's own offset causes
-        ("mean_input", "f8"),
-        ("mean_output", "f8"),
+        ("drift", "f8"),  # by which the offset would run away each frame, as the input does not rest quite at `rest`
+        ("excess", "f8"),  # the curve's output over `rest`, summed in this hop
+        ("error", "f8"),  # the same, averaged over the last hops
         ("halvings", "i8"),
         ("edges", "f8", SEGMENTS),  # where each segment of the curve begins
         ("intercepts", "f8", SEGMENTS),
@@ -68,6 +68,7 @@ LANE = np.dtype(
         ("fade", "i8"),
         ("fade_left", "i8"),
         ("bounded", "i8"),  # whether `low` and `high` are wanted
+        ("undone", "f8", CHUNK),  # the input before the coupling
         ("segments", "u4", CHUNK),
         ("part", "f8", CHUNK),
         ("low", "f8", CHUNK),

@@ -128,7 +128,9 @@ class SignalPath:
 
 def _load(bank: Bank, inverse: Inverse, latency: int) -> None:
     curve, slopes = inverse.curve, inverse.curve.slopes
-    bank["coupling"] = inverse.coupling
+    bank["coupling"], bank["rest"] = inverse.coupling, inverse.rest
+    if not inverse.coupling:
+        bank["offset"] = bank["drift"] = bank["excess"] = bank["error"] = 0
     bank["halvings"] = (len(slopes) - 1).bit_length()
     bank["edges"] = np.inf
     bank["edges"][: len(slopes)] = curve.knots[:-1]

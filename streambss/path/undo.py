@@ -3,10 +3,22 @@
 Offsets are cast to unsigned, which spares numba its test for negative indices and lets the loops vectorise.
 """
 
+import os
+
 import numpy as np
 
+from streambss.numerics import Floats
 from streambss.numerics.compiled import kernel
 from streambss.path.lanes import MAX_NOTICE, MAX_REACH, Bank, Lane, Lanes
+
+HOP = 32  # frames between the servo's decisions
+SERVO = float(
+    os.environ.get("SERVO", 0.07)
+)  # its corner, as a share of the coupling's: faster lets the bass move the offset, slower lets errors grow
+SMOOTHING, TRIMMING = (
+    float(os.environ.get("SMO", 6)),
+    float(os.environ.get("TRIM", 0.1)),
+)  # the corners of its averaging and of its integral term, relative to its own
 
 
 @kernel
@@ -20,7 +32,10 @@ def undo(lanes: Lanes, frames: int, padding: bool) -> None:
                     for i in range(frames):
                         bank.bent[MAX_REACH + i] = lane.low[i] = lane.high[i] = 0.0
                 else:
-                    _bend(lane, bank, 0, frames)
+                    if bank.coupling:
+                        _uncouple_and_bend(lane, bank, frames)
+                    else:
+                        _bend(lane, bank, lane.input, 0, frames)
                     if age == 0 and lane.bounded:
                         _bound(lane, bank, frames)
         for lane in lanes:
@@ -36,7 +51,33 @@ def undo(lanes: Lanes, frames: int, padding: bool) -> None:
 
 
 @kernel
-def _bend(lane: Lane, bank: Bank, start: int, stop: int) -> None:
+def _uncouple_and_bend(lane: Lane, bank: Bank, frames: int) -> None:
+    """Add back the integral that a first-order high-pass took away.
+
+    A bare integral would drift, and a leak would lose the very offset that a lopsided curve makes. But the source
+    had no offset, so the integral is steered by the mean of the curve's output, as by a DC servo.
+    """
+    pull, start = min(SERVO * bank.coupling, 0.02 / HOP), 0
+    while start < frames:
+        phase = (lane.count - frames + start) % HOP
+        stop = min(frames, start + HOP - phase)
+        offset, correction = bank.offset, bank.drift + pull * bank.error
+        for i in range(start, stop):
+            lane.undone[i] = lane.input[i] + offset
+            offset += bank.coupling * (lane.input[i] - bank.rest) - correction
+        _bend(lane, bank, lane.undone, start, stop)
+        bank.offset = offset
+        for i in range(start, stop):
+            bank.excess += bank.bent[MAX_REACH + i] - bank.rest
+        if phase + stop - start == HOP:
+            bank.error += SMOOTHING * pull * (bank.excess - HOP * bank.error)
+            bank.drift += TRIMMING * pull * pull * HOP * bank.error
+            bank.excess = 0.0
+        start = stop
+
+
+@kernel
+def _bend(lane: Lane, bank: Bank, inputs: Floats, start: int, stop: int) -> None:
     """Look the curve up. All samples take each halving together, so that no search waits on a branch."""
     first, last = np.uint64(start), np.uint64(stop)
     for i in range(first, last):
@@ -45,10 +86,10 @@ def _bend(lane: Lane, bank: Bank, start: int, stop: int) -> None:
         step = np.uint32(1 << halving)
         for i in range(first, last):
             at = lane.segments[i]
-            lane.segments[i] = at | (step * (lane.input[i] + bank.offset >= bank.edges[at | step]))
+            lane.segments[i] = at | (step * (inputs[i] >= bank.edges[at | step]))
     for i in range(first, last):
         at = lane.segments[i]
-        bank.bent[np.uint64(MAX_REACH) + i] = bank.intercepts[at] + bank.slopes[at] * (lane.input[i] + bank.offset)
+        bank.bent[np.uint64(MAX_REACH) + i] = bank.intercepts[at] + bank.slopes[at] * inputs[i]
 
 
 @kernel

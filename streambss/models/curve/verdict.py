@@ -1,0 +1,103 @@
+"""The simplest curve that the evidence allows: the identity, then a symmetric curve, then any.
+
+The likelihood always prefers the freer curve a little, since no sound is quite autoregressive, and that lead does
+not shrink with more data. On clean sound the lead is small or the curve is nearly straight; under real distortion
+both grow together. So one curve replaces another by their product, its *worth*.
+"""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from streambss.numerics import Floats
+from streambss.numerics.curve import Curve
+from streambss.numerics.sound import finish
+from streambss.numerics.sound.fit import Fit
+from streambss.numerics.sound.frames import Frames
+from streambss.numerics.sound.likelihood import Recorder, costs
+
+
+class Kind(IntEnum):
+    UNKNOWABLE = 0
+    STRAIGHT = 1
+    SYMMETRIC = 2
+    LOPSIDED = 3
+
+
+# Clean recordings reach a worth of 2e-6, or 5e-5 by their own lopsidedness. Saturation to 20 dB has 6e-5 or more.
+PRICES = {Kind.SYMMETRIC: 1e-5, Kind.LOPSIDED: 1.5e-4}
+# One note can look bent by itself, so there is a surcharge until some seconds have been heard.
+SURCHARGE, SURCHARGED_FRAMES = 3e-3, 70
+STAYING = 0.3  # a verdict stands on this share of its price, so that it does not flicker
+MOST_PER_FRAME = 0.5  # nats a sample: no single frame proves more
+MIN_FORESIGHT = 0.25  # nats a sample: with less to predict, the fit would only make the signal Gaussian
+SMALL_SIGNAL = 0.1  # the share of the samples, those nearest the centre, that count as small
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Frames as one curve restores them."""
+
+    costs: Floats
+    restored: Floats
+    """Some samples of each frame, less their mean; 0 where they were clipped."""
+
+    @classmethod
+    def of(cls, frames: Frames, curve: Curve, recorder: Recorder) -> "Reading":
+        restored = curve(recorder.undone(frames)[:, ::4])
+        spared = recorder.spared(frames)[:, ::4]
+        return cls(costs(frames, curve, recorder), spared * (restored - restored.mean(1, keepdims=True)))
+
+    def worth(self, other: "Reading", say: Floats | float = 1.0) -> float:
+        """The lead over `other` in nats a sample, where the two differ, times the share of energy by which they do."""
+        energy = np.sum(self.restored**2) + 1e-300
+        gain = np.sum(self.restored * other.restored) / (np.sum(other.restored**2) + 1e-300)
+        differences = np.sum((self.restored - gain * other.restored) ** 2, 1) / energy
+        weights = say * np.sqrt(differences)
+        leads = np.clip(other.costs - self.costs, -MOST_PER_FRAME, MOST_PER_FRAME)
+        return float(weights @ leads / (weights.sum() + 1e-300) * differences.sum())
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: Kind
+    curve: Curve
+    """In the input's units, with a small-signal gain of 1."""
+    centre: float
+    """The input at which the source rests."""
+    reading: Reading
+
+
+def judge(frames: Frames, fit: Fit, heard: int, before: Kind) -> Verdict:
+    """`heard` counts all the frames with sound in them, of which `frames` were kept."""
+    recorder, say = fit.recorder, fit.trust * fit.results["count"]
+    best = Verdict(Kind.STRAIGHT, Curve.identity(), 0, Reading.of(frames, Curve.identity(), recorder))
+    if np.average(fit.results["foresight"], weights=say) < MIN_FORESIGHT:
+        return replace(best, kind=Kind.UNKNOWABLE)
+    inputs = recorder.undone(frames)
+    ordered = np.sort(inputs[recorder.spared(frames)])
+    few = ordered[:: max(1, len(ordered) // 256)]
+    free = finish.tamed(fit.shape.curve, ordered)
+    centre, doubt = _centre(inputs, free, bool(recorder.coupling))
+    reach = max(np.sort(np.abs(few - centre))[int(SMALL_SIGNAL * len(few))], 1e-4 * np.ptp(free.knots))
+    surcharge = SURCHARGE / (1 + (heard / SURCHARGED_FRAMES) ** 3)
+    for kind, shape in ((Kind.SYMMETRIC, finish.symmetric(free, few, centre, doubt)), (Kind.LOPSIDED, free)):
+        if (np.diff(shape.values) > 0).all():
+            curve = finish.anchored(shape, centre, reach)
+            reading = Reading.of(frames, curve, recorder)
+            if reading.worth(best.reading, say) > (PRICES[kind] + surcharge) * (STAYING if before >= kind else 1):
+                best = Verdict(kind, curve, centre, reading)
+    return best
+
+
+def _centre(inputs: Floats, curve: Curve, coupled: bool) -> tuple[float, float]:
+    """The input at which the source is at rest, and its standard error. Quiet frames show it best."""
+    restored = np.interp(inputs[:, ::4], curve.knots, curve.values)
+    means, weights = restored.mean(1), 1 / (restored.var(1) + 1e-6 * restored.var())
+    if coupled:  # but only a loud frame shows its own offset
+        weights = np.sqrt(weights)
+    mean = np.average(means, weights=weights)
+    error = np.sqrt(np.sum((weights * (means - mean)) ** 2)) / weights.sum()
+    centre, beside = np.interp([mean, mean + error], curve.values, curve.knots)
+    return float(centre), max(float(beside - centre), 1e-9 * np.ptp(curve.knots))

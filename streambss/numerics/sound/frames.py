@@ -1,0 +1,109 @@
+"""Short frames cut from the stream, and the choice of those worth keeping."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streambss.numerics import Floats
+from streambss.numerics.compiled import kernel
+
+ORDER = 16  # of the autoregression: 12 costs 2 dB, and 24 gains nothing
+PREDICTED = 256
+LENGTH = ORDER + PREDICTED
+
+# Samples are skipped, with no filter, down to about this rate. The curve still holds exactly, and aliasing fills a
+# top band that would otherwise hold only the recorder's noise, which pulls the curve towards the identity.
+RATE = 14_000
+MAX_STRIDE = 16
+MEAN_FRAMES, SUM_FRAMES = 3000, 200  # the memory of the mean, a minute of sound, and of the running sum, 4 s
+GOLDEN = (5**0.5 - 1) / 2  # its multiples make a draw that is even, and the same on every run
+
+FRAME = np.dtype(
+    [
+        ("start", "i8"),
+        ("merits", "f8", 3),  # how high it reaches, how low, and its luck in a draw that favours the loud
+        ("samples", "f8", LENGTH),
+        ("sums", "f8", LENGTH),  # the running sum of the stream, from which AC coupling is undone
+        ("offset", "f8"),  # fitted: what the coupling took away before the sum began
+        ("weights", "f8", PREDICTED),  # fitted: the precision of each prediction; all 0 before the first fit
+    ]
+)
+Frames = NDArray[Any]
+
+
+class Cutter:
+    """Cuts a stream into frames that do not overlap."""
+
+    def __init__(self, rate: float) -> None:
+        self.stride = min(max(1, round(rate / RATE)), MAX_STRIDE)
+        self.span = LENGTH * self.stride
+        self.position = 0
+        """The first frame of the stream that is not cut yet."""
+        self.mean = 0.0
+        self._count = 0
+        self._totals = np.empty(0)
+
+    def cut(self, stretch: Floats, end: int, most: int) -> Frames:
+        """The best `most` frames of `stretch`, which ends at frame `end` of the stream."""
+        start = end - len(stretch)
+        highs, lows, totals = _survey(stretch, self.span)
+        starts = start + self.span * np.arange(len(totals))
+        self.position = start + self.span * len(totals)
+        luck = (starts / self.span * GOLDEN) % 1
+        merits = np.stack([highs, -lows, np.sqrt(highs - lows) * luck], 1)
+        chosen = _best(merits, most)
+        chosen = chosen[highs[chosen] > lows[chosen]]
+        frames = np.zeros(len(chosen), FRAME)
+        frames["start"], frames["merits"] = starts[chosen], merits[chosen]
+        if len(totals):
+            sums = self._sums(totals)[chosen]
+            _fill(frames, stretch, start, self.stride, self.mean, sums)
+        return frames
+
+    def _sums(self, totals: Floats) -> Floats:
+        """The stream's running sum where each new frame begins, about its recent mean."""
+        self._count = min(self._count + len(totals), max(MEAN_FRAMES, len(totals)))
+        self.mean += float(np.sum(totals / self.span - self.mean)) / self._count
+        self._totals = np.concatenate([self._totals[-SUM_FRAMES:], totals])
+        excess = self._totals - self.span * self.mean
+        sums = np.cumsum(excess) - excess
+        return np.asarray(sums[-len(totals) :] - sums.mean())
+
+
+def keep(frames: Frames, most: int) -> Frames:
+    """The loudest either way, which are rare and alone show the ends of the curve, and a draw from the rest."""
+    return frames[_best(frames["merits"], most)]
+
+
+def _best(merits: Floats, most: int) -> NDArray[np.intp]:
+    ranks = np.argsort(np.argsort(-merits, axis=0, kind="stable"), axis=0) * [2, 2, 1]
+    return np.sort(np.argsort(ranks.min(1), kind="stable")[:most])
+
+
+@kernel
+def _survey(stretch: Floats, span: int) -> tuple[Floats, Floats, Floats]:
+    count = len(stretch) // span
+    highs, lows, totals = np.empty(count), np.empty(count), np.empty(count)
+    for k in range(count):
+        part = stretch[k * span : (k + 1) * span]
+        high, low, total = part[0], part[0], 0.0
+        for i in range(span):
+            high, low, total = max(high, part[i]), min(low, part[i]), total + part[i]
+        highs[k], lows[k], totals[k] = high, low, total
+    return highs, lows, totals
+
+
+@kernel
+def _fill(frames: Frames, stretch: Floats, start: int, stride: int, mean: float, sums: Floats) -> None:
+    for k in range(len(frames)):
+        frame, total = frames[k], sums[k]
+        part = stretch[frame.start - start :][: LENGTH * stride]
+        peak = 0
+        for i in range(len(part)):
+            if abs(part[i] - mean) > abs(part[peak] - mean):
+                peak = i
+        for i in range(len(part)):
+            if i % stride == peak % stride:  # the samples taken include the loudest
+                frame.samples[i // stride], frame.sums[i // stride] = part[i], total
+            total += part[i] - mean
