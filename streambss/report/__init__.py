@@ -70,7 +70,7 @@ class Report:
             ranges = [self._range(inverse.curve, channel) for channel, inverse in enumerate(engine.inverse)]
             yield tag("h2", "What was learned")
             yield picture(figures.learned(engine.inverse, engine.matrix, ranges), "The learned system and its inverse")
-        if engine.history:
+        if any(step.distortion_db is not None or step.change_db is not None for step in engine.history):
             yield tag("h2", "Convergence")
             yield picture(figures.convergence(engine.history, self.rate), "The learner's estimates over time")
 
@@ -118,11 +118,9 @@ def _levelled(excerpts: list[Floats]) -> list[Floats]:
 
 
 def _figures(status: Status) -> dict[str, str]:
-    return {
-        "estimated SDR of the input": _distortion(status),
-        "of the samples rebuilt": f"{status.rebuilt_share:.2%}",
-        "gain, to stay under the ceiling": _gain(status),
-    }
+    found = {} if status.distortion_db is None else {"estimated SDR of the input": _distortion(status)}
+    rebuilt = {"of the samples rebuilt": f"{status.rebuilt_share:.2%}"} if status.counters.rebuilt else {}
+    return found | rebuilt | {"gain, to stay under the ceiling": _gain(status)}
 
 
 def _distortion(status: ChannelStatus) -> str:

@@ -30,7 +30,7 @@ STYLE: dict[Any, Any] = {
 }
 WIDTH = 10  # inches
 NAMED_CHANNELS = 8  # a longer legend would cover the plot
-CLOSE_UP_SECONDS, CLOSE_UP_FRAMES = 0.02, (100, 4000)
+CLOSE_UP_SWINGS, CLOSE_UP_FRAMES = 12, (50, 4000)
 SPECTRUM_SECONDS, SPECTRUM_FRAMES = 0.03, (64, 4096)
 SPECTRUM_DEPTH_DB = 90
 
@@ -129,14 +129,23 @@ def waveforms(traces: Sequence[Trace], excerpts: Sequence[Floats], channel: int,
             axes[name].axvspan(start / rate, (start + len(excerpts[0])) / rate, color="#eef1f4", zorder=0)
         axes[name].set(title=name, xlim=(0, traces[0].frames / rate))
     axes["After"].set(xlabel="seconds")
-    width = int(np.clip(CLOSE_UP_SECONDS * rate, *CLOSE_UP_FRAMES))
-    middle = np.abs(excerpts[-1] - excerpts[0] if len(excerpts) > 1 else excerpts[0]).argmax()
-    frames = np.arange(len(excerpts[0]), dtype=float)[max(0, middle - width // 2) :][:width]
+    near = _close_up(excerpts, skip=0 if start else len(excerpts[0]) // 4)  # a stream starts unrestored
     for name, colour, excerpt in zip(("before", "after"), (BEFORE, AFTER), excerpts, strict=False):
-        axes["close"].plot(frames - frames[0], excerpt[frames.astype(int)], color=colour, label=name, linewidth=1.1)
-    axes["close"].set(title=f"Close-up at {(start + frames[0]) / rate:,.2f} s", xlabel="samples")
+        axes["close"].plot(excerpt[near], color=colour, label=name, linewidth=1.1)
+    axes["close"].set(title=f"Close-up at {(start + near.start) / rate:,.2f} s", xlabel="samples")
     axes["close"].legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, handlelength=1, columnspacing=1)
     return figure
+
+
+def _close_up(excerpts: Sequence[Floats], skip: int) -> slice:
+    """A few swings of the signal around the largest difference."""
+    difference = excerpts[-1] - excerpts[0] if len(excerpts) > 1 else excerpts[0]
+    middle = skip + int(np.abs(difference[skip:]).argmax())
+    around = excerpts[0][max(0, middle - CLOSE_UP_FRAMES[1] // 2) :][: CLOSE_UP_FRAMES[1]]
+    swings = 1 + np.count_nonzero(np.diff(around > around.mean()))
+    width = int(np.clip(CLOSE_UP_SWINGS * len(around) / swings, *CLOSE_UP_FRAMES))
+    start = max(0, middle - width // 2)
+    return slice(start, start + width)
 
 
 def spectrograms(excerpts: Sequence[Floats], start: int, rate: float) -> Figure:
