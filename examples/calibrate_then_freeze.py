@@ -1,4 +1,4 @@
-"""Learn a device once, on speech. Then restore another of its recordings from the first sample."""
+"""Learn a device once, on a guitar. Then restore another of its recordings from the first sample."""
 
 import tempfile
 from pathlib import Path
@@ -16,9 +16,9 @@ def device(signal):
 with tempfile.TemporaryDirectory() as folder:
     state = Path(folder, "device.npz")
 
-    speech, rate = recordings.load("speech")
+    guitar, rate = recordings.load("guitar")
     calibration = streambss.Restorer(rate=rate)
-    calibration.learn([device(speech)])
+    calibration.learn([device(guitar)])
     calibration.save_state(state)
 
     drums, rate = recordings.load("drums")

@@ -11,7 +11,7 @@ import zmq
 from streambss import recordings, score
 
 speech, rate = recordings.load("speech")
-received = bytearray()
+speech, received = speech[: 10 * rate], bytearray()
 
 with zmq.Context() as context, context.socket(zmq.PULL) as pull:
     pull.connect(sys.argv[1] if len(sys.argv) > 1 else "tcp://127.0.0.1:5556")

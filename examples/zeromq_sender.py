@@ -11,7 +11,7 @@ import zmq
 from streambss import recordings, simulate
 
 speech, rate = recordings.load("speech")
-distorted = simulate.saturate(speech, sdr_db=10).astype("<f4")
+distorted = simulate.saturate(speech[: 10 * rate], sdr_db=10).astype("<f4")
 
 with zmq.Context() as context, context.socket(zmq.PUSH) as push:
     push.bind(sys.argv[1] if len(sys.argv) > 1 else "tcp://127.0.0.1:5555")

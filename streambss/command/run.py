@@ -37,7 +37,7 @@ def run(source: str, sink: str, plan: Plan, options: Options, quiet: bool) -> Ex
     if not isinstance(error, StreambssError):
         raise error
     complain(str(error))
-    return Exit.INTERRUPTED if isinstance(error, Interrupted) else Exit.FAILED if stats.input.frames else Exit.REFUSED
+    return Exit.INTERRUPTED if isinstance(error, Interrupted) else Exit.FAILED if runner.under_way else Exit.REFUSED
 
 
 class _Attendant:

@@ -133,6 +133,8 @@ class Sink(Endpoint, ABC):
     encoding: Encoding
     pushes_back = True
     """A sound card makes `write` wait for room. That is turned off for an input that cannot wait."""
+    answered = False
+    """Each message has had its answer. A peer may well leave before the rest, so that is not waited for."""
 
     @abstractmethod
     def write(self, block: Samples) -> None: ...

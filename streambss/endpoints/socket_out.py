@@ -61,7 +61,7 @@ class Push(SocketOut):
                 self._link.socket.send(data)
                 return
             except zmq.Again:
-                self._patience -= self.stopping.is_set()
+                self._patience -= self.answered or self.stopping.is_set()
         self.losses.dropped_frames += len(block)
 
     def finish(self) -> None:

@@ -40,6 +40,7 @@ class Flow:
         self.latency = engine.latency if isinstance(engine, Inverter) else 0
         self.outlet = Outlet(source, None if duplex else sink, self.latency)
         self.phase: Phase = "ready"
+        self.opened = False
         self.stopwatch: timing.Stopwatch | None = None
         self.failure: EndpointError | None = None
         """What ended a live input. Its output is still completed."""
@@ -65,7 +66,7 @@ class Flow:
         finally:
             self._source.close()
         if self.outlet.frames_in and self.latency:
-            self.outlet.send(inverter.flush())
+            self.outlet.flush(inverter.flush())
 
     def _restore(self, restorer: Restorer) -> None:
         learns = not restorer.frozen
@@ -110,7 +111,7 @@ class Flow:
     def _in_callback(self, stopwatch: timing.Stopwatch) -> None:
         capture = cast(Capture, self._source)
         capture.start_duplex(cast(Playback, self._sink), stopwatch.process)
-        self.phase = "running"
+        self.phase, self.opened = "running", True
         for block, out in capture.pairs():
             frames = len(block) if self._limit is None else self._limit - self.outlet.frames_in
             self.outlet.heard(block[:frames])
@@ -123,7 +124,7 @@ class Flow:
             self._sink.pushes_back = not self._source.clocked
             self._sink.start()
         self._source.start()
-        self.phase = "running"
+        self.phase, self.opened = "running", True
 
     def _limited(self, blocks: Iterator[Samples]) -> Iterator[Samples]:
         return blocks if self._limit is None else timing.first(self._limit, blocks)

@@ -30,7 +30,7 @@ class Outlet:
         self.frames_in = self.frames_out = 0
         self._source, self._sink, self._early = source, sink, latency
         self._answers = source.messages and sink is not None and sink.messages
-        self._tag_delay = latency if self._answers else 0
+        self._latency = latency
 
     def heard(self, block: Samples) -> None:
         self.frames_in += len(block)
@@ -44,13 +44,18 @@ class Outlet:
         while self._source.tags:
             tag = self._source.tags.popleft()
             if self._answers and self._sink:
-                self._sink.tags.append(Tag(tag.frame + self._tag_delay, tag.body))
+                self._sink.tags.append(Tag(tag.frame + self._latency, tag.body))
         sent = out if self._answers else aligned
         if self._sink and (self._answers or len(sent)):
             self._sink.write(sent)
         self.frames_out += len(sent)
         for observer in self.observers:
             observer.add_output(aligned)
+
+    def flush(self, rest: Samples) -> None:
+        if self._answers and self._sink:
+            self._sink.answered = True
+        self.send(rest)
 
 
 class Recorder:

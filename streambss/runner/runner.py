@@ -68,6 +68,11 @@ class Runner:
         """It goes at a pace that is not its own."""
         return not self.source.rewindable or self.plan.pace or bool(self.sink and self.sink.clocked)
 
+    @property
+    def under_way(self) -> bool:
+        """Both ends have started, or samples have been read."""
+        return self._flow.opened or self._flow.outlet.frames_in > 0
+
     def run(self) -> Stats:
         """Go on until the input ends, the duration is over or `stop` is called. Whatever fails, the rest is saved."""
         if self._began:

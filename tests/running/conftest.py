@@ -60,11 +60,11 @@ def cli(monkeypatch, capfd):
 
 
 @pytest.fixture
-def card():
+def card(request):
     need("jackd", "jackd2")
     if not find_library("portaudio"):
         lacking("libportaudio2")
-    with jack(channels=8) as server:
+    with jack(channels=8, **getattr(request, "param", {})) as server:
         yield server
 
 

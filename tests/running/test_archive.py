@@ -70,7 +70,7 @@ def test_the_inputs_are_never_written(cli, tapes):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 def test_an_interrupted_archive_is_finished_by_the_next_run(cli, speech):
-    soundfile.write("long.wav", np.tile(speech.bent, 30), RATE)
+    soundfile.write("long.wav", np.tile(speech.bent, 10), RATE)
     with started(*STREAMBSS, "archive", "long.wav", "--into", "out", stdout=PIPE) as process:
         until(Path("out/long.partial.wav").exists)
         process.send_signal(signal.SIGINT)
@@ -78,4 +78,4 @@ def test_an_interrupted_archive_is_finished_by_the_next_run(cli, speech):
     Path("out/long.partial.wav").write_text("as a power cut would leave it")
     assert cli("archive", "long.wav", "--into", "out").code == 0
     assert list(results("out")) == ["long.wav"]
-    assert soundfile.info("out/long.wav").frames == 30 * len(speech.bent)
+    assert soundfile.info("out/long.wav").frames == 10 * len(speech.bent)

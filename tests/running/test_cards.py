@@ -72,6 +72,7 @@ def test_devices_lists_the_card_and_what_it_cannot_do_is_refused(card):
         assert done.returncode == 2 and cause in done.stderr
 
 
+@pytest.mark.parametrize("card", [{"sync": False}], indirect=True)  # or it would wait for clients that have left
 @pytest.mark.parametrize(("fate", "cause"), [("SIGTERM", b"has gone away"), ("SIGSTOP", b"has stalled")])
 def test_a_lost_card_ends_the_run_with_the_recording_intact(card, ipc, fate, cause):
     stats, how = Path("s.json"), {"env": card.env, "stderr": PIPE}

@@ -14,7 +14,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def printed(name, *words, python=sys.executable, **how):
-    return subprocess.check_output([python, EXAMPLES / name, *words], text=True, timeout=120, **how).splitlines()
+    return subprocess.check_output([python, EXAMPLES / name, *words], text=True, timeout=60, **how).splitlines()
 
 
 def decibels(line):
@@ -48,7 +48,7 @@ def test_gnuradio_flowgraph(ipc, speech):
 
 def test_offline_replay(take):
     lines = printed("offline_replay.py", take)
-    assert len(lines) == 10 and "settled" in lines[-1]
+    assert lines[4].split()[0] == "5.0" and "settled" in lines[-1]
 
 
 def test_separate_mixture():
