@@ -3,8 +3,9 @@ import pytest
 from scipy import signal
 
 from streambss import recordings
+from streambss.numerics.knee import Knee
 from streambss.numerics.rails import Rails
-from streambss.simulate import quantise
+from streambss.simulate import quantise, saturate
 
 SPEECH, RATE = recordings.load("speech")
 SPEECH = SPEECH / np.abs(SPEECH).max()
@@ -88,3 +89,26 @@ def test_a_click_does_not_remove_the_rails():
     x = np.clip(SPEECH, -0.2, 0.2)
     x[RATE::RATE] = 0.9
     assert set(follow(x)[0][10:]) == {(-0.2, 0.2)}
+
+
+@pytest.mark.parametrize("name", recordings.NAMES)
+@pytest.mark.parametrize(
+    ("curve", "sharp"),
+    [
+        (lambda v: np.clip(v, -1, 1), True),
+        (lambda v: np.minimum(v, 1), True),
+        (lambda v: np.tanh(np.clip(v, -1.2, 1.2)), False),
+        (lambda v: np.sin(np.clip(v, -np.pi / 2, np.pi / 2)), False),
+    ],
+    ids=["hard", "one side", "tanh cut off", "soft knee"],
+)
+def test_a_sharp_knee_is_told_from_a_soft_one_until_the_clipping_stops(name, curve, sharp):
+    x, rate = recordings.load(name)
+    rails, knee, recorded = Rails(rate), Knee(rate), saturate(x, 14, curve)
+    for stretch in np.array_split(recorded, 10):
+        rails.update(stretch)
+        knee.update(stretch, rails.bounds, rails.noise)
+    assert rails.bounds != NONE
+    assert knee.sharp == sharp
+    knee.update(0.5 * recorded, rails.bounds, rails.noise)
+    assert not knee.sharp
