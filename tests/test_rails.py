@@ -112,3 +112,11 @@ def test_a_sharp_knee_is_told_from_a_soft_one_until_the_clipping_stops(name, cur
     assert knee.sharp == sharp
     knee.update(0.5 * recorded, rails.bounds, rails.noise)
     assert not knee.sharp
+
+
+def test_one_flat_peak_at_the_height_of_the_other_rail_is_a_rail():
+    x = np.clip(SPEECH[: 2 * RATE] / 2 + 0.1, -1, 0.2)
+    x[x < -0.15] = -0.15 + 0.01 * NOISE[: np.sum(x < -0.15)]
+    assert follow(x)[1].bounds == (-np.inf, 0.2)
+    x[-100:-97] = -0.2
+    assert follow(x)[1].bounds == (-0.2, 0.2)

@@ -19,6 +19,7 @@ CONTRAST = 3  # it must hold this many times more; the peak of a sine holds abou
 EXCESS, NOISY_EXCESS = 8, 40  # and these samples on top, since small counts are mostly chance
 MIN_VISITS = 3  # one flat peak is no rail, nor are peaks that never last two samples
 MAX_SHARE = 0.75  # a level held for more of the time is where the signal rests
+SYMMETRY = 1e-4  # a converter's two rails differ by one step
 NOISE_MARGIN = 3  # standard deviations of a noisy rail that count as on it
 MEMORY_SECONDS, MEMORY_SAMPLES = 10, 10_000  # the longer of the two: how long evidence is kept
 KEPT = 8192  # the most samples kept as evidence
@@ -38,6 +39,8 @@ class Rails:
             low, high = float(samples.min()), float(samples.max())
             self._lower.update(-samples, -low, high - low)
             self._upper.update(samples, high, high - low)
+            self._lower.mirror(self._upper.rail, samples, low, -1)
+            self._upper.mirror(self._lower.rail, samples, high, 1)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -89,6 +92,13 @@ class _Side:
         if rail := _pile(values, times, span) or self._remember(values, times, top, span):
             self.rail, self.touched = rail, self.count
             self.values, self.times = values[:0], times[:0]
+
+    def mirror(self, other: _Rail, samples: Floats, extreme: float, sign: int) -> None:
+        """Most rails come in pairs, so two samples that stop at the other side's height are evidence enough."""
+        top = sign * extreme
+        matches = self.rail == _Rail() and not other.noise and math.isclose(top, other.level, rel_tol=SYMMETRY)
+        if matches and np.count_nonzero(samples == extreme) > 1:
+            self.rail, self.touched = _Rail(top), self.count
 
     def _remember(self, values: Floats, times: np.ndarray, top: float, span: float) -> _Rail | None:
         """Add to the evidence of earlier stretches, and look there: light clipping shows in no single one."""
