@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from threading import Event, Thread
 from typing import NamedTuple
@@ -121,6 +121,8 @@ class Source(Endpoint, ABC):
     stream: Stream
     rewindable = False
     """`blocks` can be called again, and starts over."""
+    cuts: Sequence[int] = ()
+    """The frames of each message in the block that was last given."""
 
     @abstractmethod
     def blocks(self) -> Iterator[Samples]:
@@ -138,6 +140,10 @@ class Sink(Endpoint, ABC):
 
     @abstractmethod
     def write(self, block: Samples) -> None: ...
+
+    def answer(self, block: Samples, cuts: Sequence[int]) -> None:
+        """Write `block` as one message for each of `cuts`, if this is a sink of messages."""
+        self.write(block)
 
     def finish(self) -> None:
         """Everything is written: deliver what still waits."""

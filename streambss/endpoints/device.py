@@ -8,7 +8,7 @@ import numpy as np
 from streambss.endpoints import cards
 from streambss.endpoints.address import Address
 from streambss.endpoints.backlog import Backlog, Playout
-from streambss.endpoints.base import POLL_SECONDS, Sink, Source, Stream
+from streambss.endpoints.base import POLL_SECONDS, Endpoint, Sink, Source, Stream
 from streambss.endpoints.cards import Port
 from streambss.endpoints.line import Line
 from streambss.endpoints.pcm import ENCODINGS
@@ -20,9 +20,20 @@ BLOCK = 256
 DUPLEX_BACKLOG_SECONDS = 10.0  # only recordings and meters wait on it, not the sound
 
 
-class Capture(Source):
+class Device(Endpoint):
     clocked = True
+    _line: Line | None = None
 
+    def close(self) -> None:
+        if self._line:
+            self._line.close()
+
+    def _raise_failure(self) -> None:
+        if self._line and self._line.failure:
+            raise self._line.failure
+
+
+class Capture(Device, Source):
     def __init__(self, address: Address, setup: Setup) -> None:
         super().__init__(address)
         self._port = cards.port(address, "input", setup.channels)
@@ -31,7 +42,6 @@ class Capture(Source):
         _check_rate(self._port, self.stream.rate)
         self._backlog: Backlog[tuple[Samples, Samples]] = Backlog(round(self.backlog * self.stream.rate), self.losses)
         self._picks = np.array(self._port.picks)
-        self._line: Line | None = None
 
     def start(self) -> None:
         def work(heard: Samples) -> None:
@@ -56,26 +66,26 @@ class Capture(Source):
         self.backlog = playback.backlog = 0.0
 
     def blocks(self) -> Iterator[Samples]:
-        return (block for block, _ in self.pairs())
-
-    def pairs(self) -> Iterator[tuple[Samples, Samples]]:
-        """Each block that was heard, and in duplex the one that was played for it."""
         while not self.stopping.is_set():
             if pair := self._backlog.get(POLL_SECONDS):
-                yield pair
+                yield pair[0]
         self.close()
-        yield from iter(self._backlog.get, None)
-        if self._line and self._line.failure:
-            raise self._line.failure
+        yield from (block for block, _ in iter(self._backlog.get, None))
+        self._raise_failure()
 
-    def close(self) -> None:
-        if self._line:
-            self._line.close()
+    def pairs(self) -> Iterator[tuple[Samples, Samples]]:
+        """In duplex, what was heard and what was played for it. It looks seldom, to leave the GIL to the callback."""
+        stopped = False
+        while not stopped:
+            if stopped := self.stopping.wait(POLL_SECONDS):
+                self.close()
+            if pairs := list(iter(self._backlog.get, None)):
+                heard, played = zip(*pairs, strict=True)
+                yield np.concatenate(heard), np.concatenate(played)
+        self._raise_failure()
 
 
-class Playback(Sink):
-    clocked = True
-
+class Playback(Device, Sink):
     def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
         super().__init__(address)
         self.port = cards.port(address, "output", stream.channels)
@@ -86,7 +96,6 @@ class Playback(Sink):
         self._playout = Playout(max(round(self.backlog * stream.rate), 2 * self._block), stream.channels, self.losses)
         self._scratch = np.empty((self._block, stream.channels), np.float32)
         self._picks = np.array(self.port.picks)
-        self._line: Line | None = None
 
     def start(self) -> None:
         def work(played: Samples) -> None:
@@ -112,12 +121,7 @@ class Playback(Sink):
             time.sleep(self._block / self._rate)
         self.close()
         self._playout.backlog.drop()
-        if self._line and self._line.failure:
-            raise self._line.failure
-
-    def close(self) -> None:
-        if self._line:
-            self._line.close()
+        self._raise_failure()
 
     @property
     def _playing(self) -> bool:

@@ -69,7 +69,8 @@ class Encoding:
 
 def _widened(data: Bytes) -> Samples:
     """Three bytes a sample as the upper three of four."""
-    return np.ndarray(len(data) // 3, "<i4", b"\0" + data, strides=3) & ~0xFF
+    overlapping: Samples = np.ndarray(len(data) // 3, "<i4", b"\0" + data, strides=3)
+    return overlapping & ~0xFF
 
 
 ENCODINGS = {

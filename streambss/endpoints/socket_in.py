@@ -1,8 +1,9 @@
 """ZeroMQ inputs. PULL loses nothing and pushes back; SUB drops the oldest past the backlog."""
 
-import time
 from collections.abc import Iterator
+from contextlib import suppress
 from threading import Thread
+from time import monotonic, perf_counter
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -12,12 +13,14 @@ from streambss.endpoints.address import Address
 from streambss.endpoints.backlog import Backlog
 from streambss.endpoints.base import GRACE_SECONDS, POLL_SECONDS, Source, Tag, bare_stream, in_thread
 from streambss.endpoints.setup import Setup
-from streambss.endpoints.sockets import Link
+from streambss.endpoints.sockets import DONTWAIT, Link
 from streambss.numerics import Samples
 
-Message = tuple[Samples, list[Tag]]
+Message = tuple[bytes, list[Tag]]
 # A long queue, because over ipc libzmq loses the last messages of a sender that closes while this one is full.
 PULL_QUEUE, PULL_QUEUE_BYTES = 4096, 32 << 20
+BATCH_MESSAGES, BATCH_BYTES = 128, 1 << 17
+AT_ONCE_SECONDS = 1e-4  # a message that came as fast was waiting. After any other, looking for more would only delay it
 MONITOR_SECONDS = 1.0  # how often a busy socket's events are read
 
 
@@ -40,20 +43,20 @@ class SocketIn(Source):
     def close(self) -> None:
         self._link.close()
 
-    def _parts(self) -> Iterator[bytes]:
+    def _arrivals(self) -> Iterator[bytes]:
         """Each part of each message, until a stop and then what had already arrived."""
-        receive, stopped, clock = self._link.socket.recv, self.stopping.is_set, time.monotonic
-        look = clock() + MONITOR_SECONDS
+        receive, stopped = self._link.socket.recv, self.stopping.is_set
+        look = monotonic() + MONITOR_SECONDS
         while not stopped():
             try:
                 yield receive()
             except zmq.Again:
                 self._watch(idle=True)
-            if clock() > look:
-                look = clock() + MONITOR_SECONDS
+            if monotonic() > look:
+                look = monotonic() + MONITOR_SECONDS
                 self._watch(idle=False)
-        deadline = clock() + GRACE_SECONDS
-        while clock() < deadline and self._link.socket.poll(0):
+        deadline = monotonic() + GRACE_SECONDS
+        while monotonic() < deadline and self._link.socket.poll(0):
             yield receive()
         self._watch(idle=False)
 
@@ -69,30 +72,34 @@ class SocketIn(Source):
             self.losses.disconnects += gone
             self._deaf = gone and not self._link.binds
 
-    def _decode(self, data: bytes) -> Message | None:
+    def _unwrap(self, data: bytes) -> Message | None:
+        """A message's samples and tags, or `None` if it is torn."""
         try:
             header = gnuradio.read_header(data, self._frame_size)
         except ValueError:
             self.losses.torn += 1
             return None
-        if header:
-            data = data[header.start :]
-        if len(data) % self._frame_size:
+        samples = data[header.start :] if header else data
+        frames, rest = divmod(len(samples), self._frame_size)
+        if rest:
             self.losses.torn += 1
             return None
-        block = self.stream.encoding.decode(data, self.stream.channels)
         if not header:
-            return block, []
+            return samples, []
         if self._expected is not None:  # an offset that goes back is a sender that began again
             self.losses.missing_frames += max(0, header.offset - self._expected)
-        self._expected = header.offset + len(block)
-        return block, sorted((tag for tag in header.tags if 0 <= tag.frame < len(block)), key=lambda tag: tag.frame)
+        self._expected = header.offset + frames
+        return samples, sorted((tag for tag in header.tags if 0 <= tag.frame < frames), key=lambda tag: tag.frame)
 
-    def _hand_on(self, block: Samples, tags: list[Tag]) -> Samples:
-        if tags:
-            self.tags.extend(Tag(self._count + tag.frame, tag.body) for tag in tags)
-        self._count += len(block)
-        return block
+    def _join(self, messages: list[Message]) -> Samples:
+        """One block of them all. `cuts` and `tags` keep where each message and tag stood."""
+        self.cuts = []
+        for samples, tags in messages:
+            if tags:
+                self.tags.extend(Tag(self._count + tag.frame, tag.body) for tag in tags)
+            self.cuts.append(len(samples) // self._frame_size)
+            self._count += self.cuts[-1]
+        return self.stream.encoding.decode(b"".join([samples for samples, _ in messages]), self.stream.channels)
 
 
 class Pull(SocketIn):
@@ -102,11 +109,21 @@ class Pull(SocketIn):
         self._link.socket.rcvhwm = PULL_QUEUE
 
     def blocks(self) -> Iterator[Samples]:
-        for number, data in enumerate(self._parts()):
-            if not number:  # libzmq counts messages, not bytes, and a limit that is changed later can stall it
+        """Messages that are already waiting go as one block, since small blocks cost more than their samples do."""
+        receive, asked = self._link.socket.recv, 0.0
+        for data in self._arrivals():
+            if not asked:  # libzmq counts messages, not bytes, and a limit that is changed later can stall it
                 self._link.socket.rcvhwm = min(max(PULL_QUEUE_BYTES // (len(data) or 1), 2), PULL_QUEUE)
-            if message := self._decode(data):
-                yield self._hand_on(*message)
+            batch = [data]
+            if perf_counter() - asked < AT_ONCE_SECONDS:
+                room = BATCH_BYTES - len(data)
+                with suppress(zmq.Again):
+                    while room > 0 and len(batch) < BATCH_MESSAGES:
+                        batch.append(receive(DONTWAIT))
+                        room -= len(batch[-1])
+            if messages := [message for message in map(self._unwrap, batch) if message]:
+                yield self._join(messages)
+            asked = perf_counter()
 
 
 class Sub(SocketIn):
@@ -129,7 +146,7 @@ class Sub(SocketIn):
     def blocks(self) -> Iterator[Samples]:
         while (self._reader and self._reader.is_alive()) or len(self._backlog):
             if message := self._backlog.get(POLL_SECONDS):
-                yield self._hand_on(*message)
+                yield self._join([message])
 
     def close(self) -> None:
         self.stopping.set()
@@ -139,13 +156,13 @@ class Sub(SocketIn):
 
     def _drain(self) -> None:
         key: bytes | None = None
-        for data in self._parts():
+        for data in self._arrivals():
             if key is None and self._link.socket.rcvmore:
                 key = data
                 continue
             if self._topic and key is None:
                 self.losses.torn += 1  # the topic and the samples share a frame
             # A subscription is a prefix, but topic "ab" is another stream than "a".
-            elif (not self._topic or key == self._topic) and (message := self._decode(data)):
-                self._backlog.put(message, len(message[0]))
+            elif (not self._topic or key == self._topic) and (message := self._unwrap(data)):
+                self._backlog.put(message, len(message[0]) // self._frame_size)
             key = key if self._link.socket.rcvmore else None

@@ -1,6 +1,8 @@
 """ZeroMQ outputs. PUSH loses nothing and pushes back; PUB drops the oldest past the backlog."""
 
 import time
+from abc import abstractmethod
+from collections.abc import Sequence
 from threading import Event, Thread
 
 import zmq
@@ -10,7 +12,7 @@ from streambss.endpoints.address import Address
 from streambss.endpoints.backlog import Backlog
 from streambss.endpoints.base import GRACE_SECONDS, PATIENCE, POLL_SECONDS, Sink, Stream, bare_encoding, in_thread
 from streambss.endpoints.setup import Setup
-from streambss.endpoints.sockets import Link
+from streambss.endpoints.sockets import DONTWAIT, Link
 from streambss.numerics import Samples
 
 RETRY_SECONDS = 0.002  # a full XPUB socket cannot be polled for room
@@ -23,18 +25,35 @@ class SocketOut(Sink):
         super().__init__(address)
         self.encoding, self._tagged = bare_encoding(setup, stream), address.flag("tags")
         self._link = Link(address, kind, binds=True)
-        self._count = 0
+        self._frame_size, self._count = stream.channels * self.encoding.size, 0
 
     def close(self) -> None:
         self._link.close()
 
-    def _encode(self, block: Samples) -> bytes:
-        data, first = self.encoding.encode(block), self._count
-        self._count += len(block)
-        due = []
+    def write(self, block: Samples) -> None:
+        self.answer(block, [len(block)])
+
+    def answer(self, block: Samples, cuts: Sequence[int]) -> None:
+        data, start, left = self.encoding.encode(block), 0, len(block)
+        for frames in cuts:
+            if frames > left:  # the run ends inside this message
+                if not left:
+                    return
+                frames = left
+            end = start + frames * self._frame_size
+            self._send(self._header(frames) + data[start:end] if self._tagged else data[start:end], frames)
+            start, left = end, left - frames
+        if not self._tagged:
+            self.tags.clear()
+
+    @abstractmethod
+    def _send(self, message: bytes, frames: int) -> None: ...
+
+    def _header(self, frames: int) -> bytes:
+        first, self._count, due = self._count, self._count + frames, []
         while self.tags and self.tags[0].frame < self._count:
             due.append(self.tags.popleft())
-        return gnuradio.header(first, due) + data if self._tagged else data
+        return gnuradio.header(first, due)
 
     def _deliver(self, patient: bool) -> None:
         """Close the socket, and wait until its queue is sent: a moment, or if `patient` until a stop."""
@@ -54,15 +73,14 @@ class Push(SocketOut):
         self._link.attach()
         self._patience = PATIENCE
 
-    def write(self, block: Samples) -> None:
-        data = self._encode(block)
+    def _send(self, message: bytes, frames: int) -> None:
         while self._patience:
             try:
-                self._link.socket.send(data)
+                self._link.socket.send(message)
                 return
             except zmq.Again:
                 self._patience -= self.answered or self.stopping.is_set()
-        self.losses.dropped_frames += len(block)
+        self.losses.dropped_frames += frames
 
     def finish(self) -> None:
         self._deliver(patient=True)
@@ -84,12 +102,12 @@ class Pub(SocketOut):
         self._link.attach()
 
     def start(self) -> None:
-        self._sender = in_thread(self._send, "publisher")
+        self._sender = in_thread(self._publish, "publisher")
 
-    def write(self, block: Samples) -> None:
+    def _send(self, message: bytes, frames: int) -> None:
         # A burst gives the thread time to send, but too little to hold a real-time input back.
-        self._backlog.wait_below(self._backlog.limit, min(len(block) / self._rate / 2, POLL_SECONDS))
-        self._backlog.put((self._encode(block), len(block)), len(block))
+        self._backlog.wait_below(self._backlog.limit, min(frames / self._rate / 2, POLL_SECONDS))
+        self._backlog.put((message, frames), frames)
 
     def finish(self) -> None:
         self._backlog.wait_below(0, GRACE_SECONDS)
@@ -106,7 +124,7 @@ class Pub(SocketOut):
             self._sender.join()
         self._backlog.drop()
 
-    def _send(self) -> None:
+    def _publish(self) -> None:
         """With no subscriber the backlog fills and drops, so that what nobody hears is counted too."""
         while not self._ended.is_set():
             if not self._heard():
@@ -120,7 +138,7 @@ class Pub(SocketOut):
         deadline = time.monotonic() + self.backlog
         while self._heard():
             try:
-                self._link.socket.send_multipart([*self._key, data], zmq.DONTWAIT)
+                self._link.socket.send_multipart([*self._key, data], DONTWAIT)
                 return True
             except zmq.Again:
                 if self._ended.wait(RETRY_SECONDS) or time.monotonic() > deadline:

@@ -11,6 +11,7 @@ from streambss.errors import SettingError
 
 MAX_MESSAGE = 16 << 20
 QUEUE = 32  # messages that may wait inside libzmq
+DONTWAIT = int(zmq.DONTWAIT)  # arithmetic on the enum would cost as much as a message
 POLL_MS = round(1000 * POLL_SECONDS)
 
 

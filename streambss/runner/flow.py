@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 from streambss.endpoints.bare import explained
 from streambss.endpoints.base import EndpointError, Sink, Source
@@ -18,6 +18,8 @@ from streambss.runner import timing
 from streambss.runner.outlet import Outlet
 from streambss.runner.plan import Plan
 from streambss.runner.stats import Phase
+
+Item = TypeVar("Item")
 
 MESSAGE_SECONDS = 0.01  # of a message or block that is cut from a file or pipe and played in time
 MESSAGE_SAMPLES = 8192  # of one that is not
@@ -66,7 +68,7 @@ class Flow:
         finally:
             self._source.close()
         if self.outlet.frames_in and self.latency:
-            self.outlet.flush(inverter.flush())
+            self.outlet.send(inverter.flush(), last=True)
 
     def _restore(self, restorer: Restorer) -> None:
         learns = not restorer.frozen
@@ -112,7 +114,7 @@ class Flow:
         capture = cast(Capture, self._source)
         capture.start_duplex(cast(Playback, self._sink), stopwatch.process)
         self.phase, self.opened = "running", True
-        for block, out in capture.pairs():
+        for block, out in self._until_failed(capture.pairs()):
             frames = len(block) if self._limit is None else self._limit - self.outlet.frames_in
             self.outlet.heard(block[:frames])
             self.outlet.send(out[:frames])
@@ -148,7 +150,7 @@ class Flow:
                 raise Interrupted("stopped before the end of the input")
             yield block
 
-    def _until_failed(self, blocks: Iterator[Samples]) -> Iterator[Samples]:
+    def _until_failed(self, blocks: Iterator[Item]) -> Iterator[Item]:
         try:
             yield from blocks
         except EndpointError as error:

@@ -37,25 +37,21 @@ class Outlet:
         for observer in self.observers:
             observer.add_input(block)
 
-    def send(self, out: Samples) -> None:
-        aligned = out
+    def send(self, out: Samples, last: bool = False) -> None:
+        aligned, source, sink = out, self._source, self._sink
         if self._early:
             aligned, self._early = out[self._early :], max(0, self._early - len(out))
-        while self._source.tags:
-            tag = self._source.tags.popleft()
-            if self._answers and self._sink:
-                self._sink.tags.append(Tag(tag.frame + self._latency, tag.body))
-        sent = out if self._answers else aligned
-        if self._sink and (self._answers or len(sent)):
-            self._sink.write(sent)
-        self.frames_out += len(sent)
+        if sink and self._answers:
+            if source.tags:
+                sink.tags.extend(Tag(tag.frame + self._latency, tag.body) for tag in source.tags)
+            sink.answered = last
+            sink.answer(out, [len(out)] if last else source.cuts)
+        elif sink and len(aligned):
+            sink.write(aligned)
+        source.tags.clear()
+        self.frames_out += len(out if self._answers else aligned)
         for observer in self.observers:
             observer.add_output(aligned)
-
-    def flush(self, rest: Samples) -> None:
-        if self._answers and self._sink:
-            self._sink.answered = True
-        self.send(rest)
 
 
 class Recorder:

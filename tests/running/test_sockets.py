@@ -42,6 +42,18 @@ def test_a_node_answers_each_message_with_as_many_frames_and_flushes_at_the_end(
     np.testing.assert_array_equal(out[runner.engine.latency :], noise(2000, 2))
 
 
+def test_messages_that_queue_up_are_answered_one_by_one_up_to_the_duration(ipc, socket):
+    push, pull = socket(zmq.PUSH, connect=f"{ipc}/in"), socket(zmq.PULL, connect=f"{ipc}/out")
+    parts = [part.tobytes() for part in np.split(noise(RATE), np.cumsum(np.arange(170)))]
+    for part in parts:
+        push.send(part)
+    with running(Runner(f"pull+{ipc}/in?bind", f"push+{ipc}/out", plan(duration=0.5), max_latency_ms=0)) as done:
+        answers = [pull.recv() for _ in range(127)]
+        done.result(20)
+    assert answers[:-1] == parts[:126]
+    assert b"".join(answers) == noise(RATE)[: RATE // 2].tobytes()
+
+
 def test_a_stream_that_comes_faster_than_real_time_is_still_learned(ipc, socket, speech):
     push = socket(zmq.PUSH, bind=f"{ipc}/in")
     with running(Runner(f"pull+{ipc}/in", "out.wav", plan(bypass=False, duration=len(speech.bent) / RATE))) as done:
