@@ -12,7 +12,7 @@ from streambss.models.independence.search import Search, Verdict
 from streambss.models.independence.sounds import TOO_FEW_SOURCES, Sounds, matrix_of
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, matrices, taps
-from streambss.numerics.independence.evidence import loudness_moves
+from streambss.numerics.independence.evidence import looks_gaussian, loudness_moves
 from streambss.numerics.independence.fit import Batch, Fit
 from streambss.numerics.independence.stages import Matrix
 from streambss.numerics.window import Window
@@ -21,7 +21,10 @@ from streambss.settings import MAX_MIXED_CHANNELS, Settings
 _FADE = 256
 _FIRST_FIT, _FIRST_FIT_PER_CHANNEL = 1024, 256
 _OTHER_STARTS = 3
-_COLOURED = 0.5  # what linear prediction leaves of the power of a channel whose samples are far from independent
+_ORDER = 4  # of the linear prediction that tells sounds from independent samples
+# What linear prediction leaves of a signal's power.
+_RESONANT = 0.15  # with less, the samples are too far from independent to be taken so
+_COLOURED = 0.9  # with less, Gaussian sources can still be told apart, as sounds are
 
 _SOUND = Verdict("learning", "the sources are sounds", steady=False, holds=True)
 
@@ -55,7 +58,7 @@ class PnlModel(Model):
             self._tracker.learn(window, final)
             if self._tracker.verdict == MatrixSearch.settled:
                 self._sounds = None
-            elif self._tracker.verdict == _SOUND and not self._sounds:
+            elif self._tracker.verdict == _SOUND and not self._sounds and not self._tracker.may_recover:
                 self._sounds = Sounds(self._settings, self._findings, window)
         if not self._sounds:
             self._findings = self._tracker.findings
@@ -85,18 +88,17 @@ class MatrixSearch(Search[Matrix]):
             yield Matrix(rotation @ white.weights)
 
     def unfit(self, batch: Batch, white: Signal) -> Verdict | None:
-        if matrices.is_singular(batch.gaussianized):
+        if matrices.loses_a_source(batch.gaussianized):
             return TOO_FEW_SOURCES
-        for channel in batch.gaussianized[:, None]:
-            residual = taps.predictor(channel).apply(channel)[0]
-            if residual.var() < _COLOURED or loudness_moves(residual):
-                return _SOUND
-        return None
+        residuals = list(map(_residual, batch.gaussianized))
+        return _SOUND if any(each.var() < _RESONANT or loudness_moves(each) for each in residuals) else None
 
     def spoiled(self, batch: Batch, fit: Fit[Matrix], y: Signal) -> Verdict | None:
-        if matrices.is_singular(batch.look_up(batch.tables(fit.curves))):
+        if matrices.loses_a_source(batch.look_up(batch.tables(fit.curves))):
             return TOO_FEW_SOURCES
-        return _SOUND if any(map(loudness_moves, y)) else None
+        residuals = list(map(_residual, y))
+        hidden = sum(each.var() < _COLOURED and looks_gaussian(row, 0) for each, row in zip(residuals, y, strict=True))
+        return _SOUND if hidden > 1 or any(map(loudness_moves, residuals)) else None
 
     def aligned(self, stage: Matrix, y: Signal, reference: Signal) -> Matrix:
         return matrices.matched(stage, y, reference)
@@ -106,3 +108,8 @@ class MatrixSearch(Search[Matrix]):
 
     def inverses(self, curves: list[Curve], stage: Matrix) -> tuple[Inverse, ...]:
         return tuple(Inverse(curve=curve, mix=row) for curve, row in zip(curves, stage.weights, strict=True))
+
+
+def _residual(channel: Signal) -> Signal:
+    """What linear prediction leaves of one channel."""
+    return np.asarray(taps.predictor(channel[None], _ORDER).apply(channel[None])[0])

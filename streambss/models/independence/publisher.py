@@ -64,7 +64,7 @@ class Publisher(Generic[S]):
             distance = np.mean(np.square(y - reference)[:, held.stage.inner])
             if held.frames >= batch.frames and distance < fit.error:
                 self._doubted = False
-                if first_frame == since and held.frames > batch.frames:
+                if held.frames > batch.frames and batch.frames < self._search.window:
                     return False
                 frames = min(held.frames + fresh, _MOST_AVERAGED * batch.frames)
                 fit = replace(held.towards(fit, fresh / frames), frames=frames)

@@ -17,6 +17,7 @@ from streambss.numerics.independence.stages import Filter
 from streambss.settings import Settings
 from streambss.status import State
 
+_WINDOW = 1 << 16  # frames that a fit looks at; later fits are averaged
 PROBE = 8192  # frames that a test looks at
 _RUNG = 4  # the most by which a batch grows from one fit to the next: small fits are cheap, and start the large ones
 _LARGEST_SEARCH = 16_384  # frames; other starts are tried on no more
@@ -51,7 +52,8 @@ class Search(ABC, Generic[S]):
 
     def __init__(self, settings: Settings, first: int) -> None:
         self.settings = settings
-        self.first = first
+        self.window = settings.window or _WINDOW
+        self.first = min(first, self.window)
         """The frames of the first fit."""
 
     @abstractmethod
@@ -93,18 +95,20 @@ class Search(ABC, Generic[S]):
         start = Fit(batch.gaussianizers, self.whitening(x))
         white = start.stage.apply(x)
         verdict = self.unfit(batch, white)
-        if verdict is None and not dependence(x[:, -_LARGEST_SURVEY:]):
+        if verdict is None and dependence(x[:, -_LARGEST_SURVEY:]) < _NEGLIGIBLE / 4:
             verdict = self.independent
         return start, verdict
 
     def solve(self, batch: Batch, fit: Fit[S] | None) -> tuple[Fit[S], Verdict]:
         """The best fit to `batch`, from `fit` if there is one, and whether it can be trusted."""
-        proven = fit is not None and fit.frames >= _LARGEST_SEARCH
-        if self.settings.update == "sfd":
-            fit = sfd.refine(batch, fit or next(self.candidates(batch)), self.settings.step or sfd.STEP)
-        else:
-            fit = self._climb(batch, fit)
-        return fit, self.settled if proven else self._judge(batch, fit)
+        if fit is not None and fit.frames >= _LARGEST_SEARCH:  # it has been judged on all that a test looks at
+            return self._advance(batch, fit), self.settled
+        for _ in range(_ROUNDS if self.settings.update == "sfd" else 1):  # its rounds are of a fixed length
+            fit = self._advance(batch, fit)
+            if (verdict := self._judge(batch, fit)) == self.settled:
+                break
+        assert fit
+        return fit, verdict
 
     def candidates(self, batch: Batch) -> Iterator[Fit[S]]:
         curves = batch.gaussianizers
@@ -115,19 +119,27 @@ class Search(ABC, Generic[S]):
         for stage in self.starts(x - x.mean(1, keepdims=True)):
             yield Fit(batch.curves(tables), stage).normalised(batch)
 
-    def _climb(self, batch: Batch, fit: Fit[S] | None) -> Fit[S]:
+    def _advance(self, batch: Batch, fit: Fit[S] | None) -> Fit[S]:
+        if self.settings.update == "sfd":
+            if fit is None:
+                fit = next(self.candidates(batch))
+                if len(fit.curves) > 2:  # the more sources are mixed, the more independent any two mixtures look
+                    fit = Fit((start := newton.refine(batch, fit)).curves, start.stage)
+            return sfd.refine(batch, fit, self.settings.step or sfd.STEP)
         while True:
             size = _RUNG * fit.frames if fit else 2 * self.first
             rung = batch.latest(size if 1.5 * size < batch.frames else batch.frames)
             fit = self._best(rung, fit)
             if rung is batch:
                 return self._straightened(batch, fit)
+            if self._is_spoiled(rung, fit):
+                return fit
 
     def _best(self, batch: Batch, fit: Fit[S] | None) -> Fit[S]:
         """Other starts are tried for as long as the best fit may be a local minimum."""
         candidates, probe = self.candidates(batch), batch.latest(PROBE).samples
         best = self._converge(batch, fit or next(candidates))
-        if batch.frames > _LARGEST_SEARCH:
+        if batch.frames > _LARGEST_SEARCH or self._is_spoiled(batch, best):
             return best
 
         def rank(each: Fit[S]) -> tuple[float, float]:
@@ -165,6 +177,10 @@ class Search(ABC, Generic[S]):
         if (linear.cost - fit.cost) * batch.frames > _SPLINE_NATS * len(x):
             return fit
         return replace(linear, stage=self.simplified(linear))
+
+    def _is_spoiled(self, batch: Batch, fit: Fit[S]) -> bool:
+        probe = batch.latest(self.first)
+        return self.spoiled(probe, fit, fit.outputs(probe.samples)) is not None
 
     def _judge(self, batch: Batch, fit: Fit[S]) -> Verdict:
         probe = batch.latest(PROBE)

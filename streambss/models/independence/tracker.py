@@ -17,7 +17,6 @@ from streambss.numerics.independence.watch import Watch
 from streambss.numerics.window import Window
 from streambss.settings import MIN_WINDOW, Settings
 
-WINDOW = 1 << 16
 _LOOK = 1024  # frames that one look takes in
 _LOOKS_PER_AGE = 16
 _LONGEST_GAP = 1 << 17  # frames between looks, and no more than _LONGEST_SECONDS
@@ -39,10 +38,10 @@ class Tracker(Generic[S]):
     def __init__(self, search: Search[S], start: tuple[Inverse, ...]) -> None:
         self._search, self._publisher = search, Publisher(search, start)
         self._channels = len(start)
-        self._window = search.settings.window or WINDOW
-        self._first = min(search.first, self._window)
+        self._window, self._first = search.window, search.first
         self._longest_gap = int(np.clip(_LONGEST_SECONDS * search.settings.rate, _LOOK, _LONGEST_GAP))
         self.verdict: Verdict | None = None
+        self._convinced, self._repeats, self._rest = False, 0, 0
         self._begin(0)
         self.due = self._fit_due
 
@@ -50,18 +49,24 @@ class Tracker(Generic[S]):
     def findings(self) -> tuple[Finding, ...]:
         return self._publisher.findings
 
+    @property
+    def may_recover(self) -> bool:
+        """Whether a fit is in use, and the verdict against it may come from a pause or a change within one batch."""
+        return self._repeats < 2 and not self.findings[0].inverse.is_identity
+
     def learn(self, window: Window, final: bool) -> None:
         self._look(window, final)
         if not self._alarmed and (window.count >= self._fit_due or (final and window.count > self._seen)):
             self._learn(window, final)
-        gap = min(max(_LOOK, (window.count - self._since) // _LOOKS_PER_AGE), self._longest_gap)
         if self._alarmed:
             self.due = window.count + _LOOK
         else:
-            self.due = min(window.count + gap, self._fit_due) if self._watch else self._fit_due
+            self.due = min(window.count + self._gap(window.count), self._fit_due) if self._watch else self._fit_due
+        self.due = max(self.due, window.count + 1)
 
     def _begin(self, frame: int) -> None:
-        self._since = self._seen = frame
+        self._onset = frame  # of the stretch
+        self._since = self._seen = frame  # the oldest frame to learn from, and the first not yet learned from
         self._fit_due = frame + self._first
         self._histograms = [Histogram(self._window) for _ in range(self._channels)]
         self._fit: Fit[S] | None = None
@@ -82,55 +87,58 @@ class Tracker(Generic[S]):
             onset = frames[self._watch.onset(recent[:, frames], _LOOK // 2)]
             self._begin(window.count - recent.shape[1] + int(onset))
             self._publisher.doubt()
+            self.verdict = None
 
     def _learn(self, window: Window, final: bool) -> None:
         if self.verdict and not self.verdict.steady:
-            self._begin(max(self._since, window.count - CONVINCING))
+            # The oldest frames go first: they may be left over from before a change.
+            onset = self._onset
+            self._begin(max(self._since + (window.count - self._since) // 8, window.count - CONVINCING))
+            self._onset = self._onset if self._convinced else onset
         recent = window.latest(min(self._window, window.count - self._since))
         samples = recent[:, _moving(recent)]
-        needed = MIN_WINDOW if final else self._first
-        if self._fit:
-            needed = min(self._fit.frames, 3 * self._window // 4)
+        needed = (
+            min(self._fit.frames, 3 * self._window // 4) if self._fit else MIN_WINDOW if final else self._first // 2
+        )
         if samples.shape[1] < needed:
-            self._fit_due = window.count + max(needed - samples.shape[1], self._gap_in_silence(window.count))
+            self._fit_due = window.count + max(needed - samples.shape[1], self._gap(window.count))
             return
 
         fresh = min(window.count - self._seen, samples.shape[1])
         for histogram, row in zip(self._histograms, samples, strict=True):
             histogram.add(row[-fresh:])
         batch = Batch(samples, tuple(histogram.gaussianizer() for histogram in self._histograms))
-        drifts = self._solve(batch, fresh, window.count - recent.shape[1], final)
+        self._convinced = final or batch.frames >= CONVINCING
+        before, searched = self.verdict, self._solve(batch)
+        self._repeats = self._convinced * (1 + self._repeats * (self.verdict == before))
+        assert self.verdict
 
-        rest = window.count - self._seen
-        if self._fit and drifts:
-            # Old frames mislead: the next batch is half as long, and they grow again while the fits agree.
-            rest = batch.frames // 4
-            self._since, self._fit = window.count - rest, replace(self._fit, frames=rest)
-        elif self._fit and batch.frames < self._window:
-            rest = max(self._first, min(batch.frames, self._window - batch.frames))
-        elif self._fit:
-            rest = min(max(self._window, _THINNING * rest), _LONGEST_REST)
+        if not self._fit:
+            verdict = self.verdict if self._convinced else replace(self.verdict, state="learning", holds=True)
+            self._publisher.decline(verdict, self._onset)
+            longest = _LONGEST_REST if self._watch else self._longest_gap * (_THINNING if searched else 1)
+            self._rest = min(max(batch.frames, 2 * self._rest), longest) if self._convinced else batch.frames
+        elif self._publisher.offer(self._fit, batch, fresh, self._onset, window.count - recent.shape[1]):
+            # The system drifts and old frames mislead. Batches halve, and grow again once the fits agree.
+            self._rest = batch.frames // 4
+            self._since = self._onset = window.count - self._rest
+            self._fit = replace(self._fit, frames=self._rest)
+        elif batch.frames < self._window:
+            self._rest = max(self._first, min(batch.frames, self._window - batch.frames))
         else:
-            rest = min(max(batch.frames, 2 * rest), _LONGEST_REST if self._watch else self._longest_gap)
-            rest = batch.frames if batch.frames < min(CONVINCING, self._window) else rest
-        self._seen, self._fit_due = window.count, window.count + rest
+            self._rest = min(max(self._window, _THINNING * self._rest), _LONGEST_REST)
+        self._seen, self._fit_due = window.count, window.count + self._rest
 
-    def _gap_in_silence(self, count: int) -> int:
-        return min((count - self._seen) // _LOOKS_PER_AGE, self._longest_gap)
-
-    def _solve(self, batch: Batch, fresh: int, first_frame: int, final: bool) -> bool:
-        """Fit `batch` and publish the outcome. Says whether the system has drifted."""
-        fit, verdict = (self._fit, None) if self._fit else self._search.survey(batch)
-        fit, self.verdict = (fit, verdict) if verdict else self._search.solve(batch, self._fit)
+    def _solve(self, batch: Batch) -> bool:
+        """Find the verdict on `batch`, and its fit if it has one. Says whether that took a search."""
+        fit, obstacle = (self._fit, None) if self._fit else self._search.survey(batch)
+        fit, self.verdict = (fit, obstacle) if obstacle else self._search.solve(batch, self._fit)
         self._fit = fit if self.verdict.state == "settled" else None
         self._watch = Watch(fit, batch.latest(PROBE).samples) if self.verdict.steady else None
-        if self._fit:
-            return self._publisher.offer(self._fit, batch, fresh, self._since, first_frame)
-        early = batch.frames < CONVINCING and not final
-        self._publisher.decline(
-            replace(self.verdict, state="learning", holds=True) if early else self.verdict, self._since
-        )
-        return False
+        return obstacle is None
+
+    def _gap(self, count: int) -> int:
+        return min(max(_LOOK, (count - self._since) // _LOOKS_PER_AGE), self._longest_gap)
 
 
 def _moving(samples: Floats) -> NDArray[np.bool_] | slice:

@@ -12,6 +12,7 @@ _CHANCE = 60  # χ² with 16 degrees of freedom passes this once in two million
 _CHANCE_ALONE = 30  # and one of its terms passes this once in a million
 _LEAST_NEGENTROPY = 0.008  # a tenth of the Laplace density's; the residual of steady music has this much
 _DITHER = 0.2  # ranks would magnify what is left of the filter around each level of a discrete source
+_SEED = 0x5EED_D17E  # not one that a simulated source is likely to share
 _LAGS = 32
 _BLOCK = 128  # frames over which loudness is judged
 
@@ -22,7 +23,7 @@ def dependence(y: Signal) -> float:
     The pairs are channels if there are several, and otherwise lags. Independent samples give 0.
     `y` has unit variance.
     """
-    dither = np.random.default_rng(0).random(y.shape, np.float32) * _DITHER
+    dither = np.random.default_rng(_SEED).random(y.shape, np.float32) * _DITHER
     features = [_features(row) for row in y + dither]
     if len(y) == 1:
         lags = Filter(np.zeros((1, min(_LAGS, y.shape[1] // 4) + 1)))

@@ -71,6 +71,8 @@ class Fit(Generic[S]):
     """The kernel width that suits each output, in standard deviations."""
     cost: float = np.inf
     """The criterion J, in nats a frame."""
+    gaussianizers: tuple[Curve, ...] = ()
+    """The maps of which the curves are corrections, on the same knots, if they are."""
 
     @property
     def noise(self) -> float:

@@ -27,6 +27,11 @@ def is_singular(x: Signal) -> bool:
     return bool(np.linalg.eigvalsh(covariance / np.outer(deviations, deviations))[0] < _SINGULAR)
 
 
+def loses_a_source(x: Signal) -> bool:
+    """Whether any quarter of `x` is singular. A few frames from before a pause would hide it in the whole."""
+    return any(map(is_singular, np.array_split(x, 4, axis=1)))
+
+
 def matched(stage: Matrix, y: Signal, reference: Signal) -> Matrix:
     """`stage` with its rows ordered and signed so that each channel of its output `y` is like that of `reference`."""
     y, reference = (z - z.mean(1, keepdims=True) for z in (y, reference))

@@ -3,17 +3,20 @@
 J = Σ H(output) − Σ mean log g'(input) − log gain of the linear stage
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Generic
 
 import numpy as np
 
 from streambss.numerics import Floats
-from streambss.numerics.independence import Signal
+from streambss.numerics.independence import Signal, scores
 from streambss.numerics.independence.descent import descend
 from streambss.numerics.independence.fit import Batch, Fit, S
-from streambss.numerics.independence.scores import entropy
 from streambss.numerics.independence.spline import Spline
+
+Entropy = Callable[[Signal, float, Signal], float]
+"""The model of a source: from an output and a kernel width to its entropy, with its score written to the third."""
 
 _FIRST_WIDTH = 0.5  # standard deviations: wide enough to smooth over most local minima
 _LEAST_WIDTH = 0.03  # a discrete source would narrow it without end, and turn the curve into a staircase
@@ -25,9 +28,9 @@ _MAX_STEPS = 60
 _MAX_MOVE = 1.0  # in a log slope or a weight
 
 
-def refine(batch: Batch, fit: Fit[S], straight: bool = False) -> Fit[S]:
+def refine(batch: Batch, fit: Fit[S], straight: bool = False, entropy: Entropy = scores.entropy) -> Fit[S]:
     """One round: choose the splines and the kernel widths for `fit`, and descend. `straight` keeps the curves so."""
-    criterion = Criterion(batch, fit, straight)
+    criterion = Criterion(batch, fit, straight, entropy)
     tolerance = _TOLERANCE * len(fit.curves) / batch.frames
     point, cost = descend(criterion, criterion.precondition, criterion.start, tolerance, _MAX_STEPS, _MAX_MOVE)
     return replace(criterion.fit(point), cost=cost)
@@ -36,11 +39,11 @@ def refine(batch: Batch, fit: Fit[S], straight: bool = False) -> Fit[S]:
 class Criterion(Generic[S]):
     """J and its exact gradient, as a function of one vector: each channel's spline coefficients, then the weights."""
 
-    def __init__(self, batch: Batch, fit: Fit[S], straight: bool = False) -> None:
-        self._batch = batch
+    def __init__(self, batch: Batch, fit: Fit[S], straight: bool = False, entropy: Entropy = scores.entropy) -> None:
+        self._batch, self._entropy = batch, entropy
         pairs = zip(batch.cells, batch.tables(fit.curves), strict=True)
         self._widths = np.full(len(fit.curves), _FIRST_WIDTH) if fit.widths is None else fit.widths
-        self._splines = [Spline(cells, table, batch.frames, self._widths.mean(), straight) for cells, table in pairs]
+        self._splines = [Spline(cells, table, batch.frames, straight) for cells, table in pairs]
         coefficients = np.array([spline.start for spline in self._splines])
         self._split = coefficients.size
 
@@ -53,13 +56,13 @@ class Criterion(Generic[S]):
         self.start = np.concatenate([coefficients.ravel(), weights.ravel()])
 
         y = self._stage.apply(x)
-        self._information = _information(y, self._widths)
+        self._information = self._measure(y)
         if fit.widths is not None:
             # The sharper a density, the finer the detail that is worth resolving.
             suited = _WIDTH * (batch.frames / 1000) ** -_WIDTH_DECAY / np.sqrt(self._information)
             least = max(_LEAST_WIDTH, _OVERFIT * np.sqrt(weights.shape[1] / batch.frames))
             self._widths = np.maximum(suited, self._widths / _NARROWING).clip(least)
-            self._information = _information(y, self._widths)
+            self._information = self._measure(y)
 
         # By Bussgang's theorem the curves and the weights hardly interact, so the Hessian is taken block by block.
         stiffness = (self._information @ weights**2).reshape(len(x), -1).sum(1)
@@ -73,16 +76,16 @@ class Criterion(Generic[S]):
         rises = [spline.rises(row) for spline, row in zip(self._splines, coefficients, strict=True)]
         x = self._batch.look_up([spline.table(row) for spline, row in zip(self._splines, rises, strict=True)])
         y = stage.apply(x)
-        scores = np.empty_like(y)
+        psi = np.empty_like(y)
         log_gain, gain_gradient = stage.log_gain()
-        cost = sum(map(entropy, y, self._widths, scores)) - log_gain
+        cost = sum(map(self._entropy, y, self._widths, psi)) - log_gain
 
-        gradients, pulls = [], stage.apply_transposed(scores)
+        gradients, pulls = [], stage.apply_transposed(psi)
         for i, (spline, cells) in enumerate(zip(self._splines, self._batch.cells, strict=True)):
             own, gradient = spline.cost(coefficients[i], rises[i], cells.gather(pulls[i]) / self._batch.frames)
             cost += own
             gradients.append(gradient)
-        return cost, np.concatenate([*gradients, (stage.correlate(scores, x) - gain_gradient).ravel()])
+        return cost, np.concatenate([*gradients, (stage.correlate(psi, x) - gain_gradient).ravel()])
 
     def precondition(self, gradient: Floats) -> Floats:
         channels = len(self._splines)
@@ -102,9 +105,9 @@ class Criterion(Generic[S]):
     def _unpack(self, point: Floats) -> tuple[Floats, S]:
         return point[: self._split].reshape(len(self._splines), -1), self._stage.weighted(point[self._split :])
 
-
-def _information(y: Signal, widths: Floats) -> Floats:
-    scores = np.empty_like(y)
-    for output, width, score in zip(y, widths, scores, strict=True):
-        entropy(output, width, score)
-    return np.maximum(1.0, np.square(scores, out=scores).mean(1).astype(float))
+    def _measure(self, y: Signal) -> Floats:
+        """Each output's information."""
+        psi = np.empty_like(y)
+        for output, width, score in zip(y, self._widths, psi, strict=True):
+            self._entropy(output, width, score)
+        return np.maximum(1.0, np.square(psi, out=psi).mean(1).astype(float))

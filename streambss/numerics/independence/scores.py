@@ -28,7 +28,7 @@ def entropy(y: Signal, width: float, score: Signal) -> float:
     smooth = _smooth(shares)
     surprise = -np.log(smooth)
     _differentiate(surprise - _smooth(shares / smooth), bins, parts, step, score)
-    _discount_scale(score, y, mean, deviation)
+    discount_scale(score, y, mean, deviation, 1.0)
     return float(shares @ surprise) + math.log(step)
 
 
@@ -51,7 +51,10 @@ def score_difference(first: Signal, second: Signal, width: float) -> Signal:
         information = np.where(joint > 0, np.log(joint / np.outer(height, breadth)), 0)
     difference = np.empty((2, len(first)), np.float32)
     _differentiate_pairs(information, rows, row_parts, columns, column_parts, difference)
-    return difference / np.float32(width)
+    for score, y in zip(difference, (first, second), strict=True):
+        score /= width
+        discount_scale(score, y, *_moments(y), 0.0)
+    return difference
 
 
 @kernel
@@ -109,13 +112,13 @@ def _differentiate(potential: Floats, bins: Bins, parts: Signal, step: float, sc
 
 
 @kernel
-def _discount_scale(score: Signal, y: Signal, mean: float, deviation: float) -> None:
-    """The grid follows the mean and the deviation of `y`, which makes E[ψ] = 0 and E[ψ y] = 1 exactly."""
+def discount_scale(score: Signal, y: Signal, mean: float, deviation: float, wanted: float) -> None:
+    """Make E[score] = 0 and E[score × y] = `wanted`, as they are when the bins follow the mean and scale of `y`."""
     offset = moment = 0.0
     for n in range(len(y)):
         offset += score[n]
         moment += score[n] * (y[n] - mean)
-    offset, excess = offset / len(y), (moment / len(y) - 1) / deviation**2
+    offset, excess = offset / len(y), (moment / len(y) - wanted) / deviation**2
     for n in range(len(y)):
         score[n] -= offset + excess * (y[n] - mean)
 

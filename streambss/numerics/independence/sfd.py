@@ -16,11 +16,12 @@ from streambss.numerics.independence.cells import Cells
 from streambss.numerics.independence.fit import Batch, Fit, S
 from streambss.numerics.independence.scores import score_difference
 from streambss.numerics.independence.spline import basis
-from streambss.numerics.independence.stages import Filter
+from streambss.numerics.independence.stages import Filter, Stage
 
 STEP = 0.2  # the paper's μ₁ and μ₂
 ORDER = 15  # the paper's p
-_STEPS = 200  # in one round, for each pair of channels
+_STEPS = 200  # in one round
+_MOST_DECAY = 3  # by which the step shrinks as the fit gains frames, and its outputs sharper densities
 _STEP_FRAMES = 4096  # one step looks at no more, so that a round costs the same on any batch
 _WIDTH = 0.7  # of a bin for 1,000 frames, in standard deviations; narrower bins make the step unstable
 _SPLINE_SIZE = 12
@@ -28,9 +29,9 @@ _SMOOTHING = 0.015  # less lets the curve chase the estimator's noise
 
 
 def refine(batch: Batch, fit: Fit[S], step: float = STEP) -> Fit[S]:
-    """One round of steps. With a fixed step the iterates wander, so the result is the mean of the later ones."""
-    count = _STEPS * max(1, len(fit.curves) // 2)
-    later = islice(iterates(batch, fit, step), count // 3, count)
+    """One round of steps. With a fixed step the iterates wander, so it decays, and the later ones are averaged."""
+    step /= min(np.sqrt(1 + fit.frames / 500), _MOST_DECAY)
+    later = islice(iterates(batch, fit, step), _STEPS // 3, _STEPS)
     mean = next(later)
     for taken, iterate in enumerate(later, 2):
         mean = mean.towards(iterate, 1 / taken)
@@ -43,14 +44,14 @@ def iterates(batch: Batch, fit: Fit[S], step: float = STEP) -> Iterator[Fit[S]]:
     parts = np.array_split(batch.samples, -(-batch.frames // _STEP_FRAMES), axis=1)
     pieces = [replace(batch, samples=part) for part in parts]
     width = _WIDTH * (pieces[0].frames / 1000) ** (-1 / 6)
-    if fit.frames:
+    if fit.gaussianizers:
         fit = _carried_over(batch, fit)
-    fit = replace(fit.normalised(batch), frames=batch.frames)
+    fit = replace(fit.normalised(batch), frames=batch.frames, gaussianizers=batch.gaussianizers)
     while True:
         piece, stage = pieces[rng.integers(len(pieces))], fit.stage
         tables = [curve.values for curve in fit.curves]
         x = piece.look_up(tables)
-        beta = _pair_scores(stage.apply(x), stage.weights.shape[1] if isinstance(stage, Filter) else 0, width, rng)
+        beta = _pair_scores(stage.apply(x), stage, width, rng)
         alpha = stage.apply_transposed(beta)  # eq. 28
         weights = stage.weights - step * stage.correlate(beta, x)  # eq. 21
         for i, cells in enumerate(piece.cells):
@@ -60,16 +61,18 @@ def iterates(batch: Batch, fit: Fit[S], step: float = STEP) -> Iterator[Fit[S]]:
         yield fit
 
 
-def _pair_scores(y: Signal, taps: int, width: float, rng: np.random.Generator) -> Signal:
-    """β of eq. 20, for a random lag within a filter of `taps`, or else for a random pair of channels."""
-    if taps:
-        first, second, lag = 0, 0, rng.integers(1, max(2, taps))
+def _pair_scores(y: Signal, stage: Stage, width: float, rng: np.random.Generator) -> Signal:
+    """β of eq. 20: for a random lag within a filter, or for the channels of a matrix paired at random."""
+    if isinstance(stage, Filter):
+        pairs = [(0, 0, rng.integers(1, max(2, len(stage.taps))))]
     else:
-        (first, second), lag = rng.permutation(len(y))[:2], 0
-    difference = score_difference(y[first], np.roll(y[second], lag), width)
+        order = rng.permutation(len(y))
+        pairs = [(first, second, 0) for first, second in zip(order[::2], order[1::2], strict=False)]
     beta = np.zeros_like(y)
-    beta[first] += difference[0]
-    beta[second] += np.roll(difference[1], -lag)
+    for first, second, lag in pairs:
+        difference = score_difference(y[first], np.roll(y[second], lag), width)
+        beta[first] += difference[0]
+        beta[second] += np.roll(difference[1], -lag)
     return beta
 
 
@@ -89,9 +92,7 @@ def _rising(table: Floats, before: Floats) -> Floats:
 
 
 def _carried_over(batch: Batch, fit: Fit[S]) -> Fit[S]:
-    """`fit` with each curve as a smooth function of the newest Gaussianizing map, which has less noise than its own."""
-    tables = []
-    for gaussianizer, cells, table in zip(batch.gaussianizers, batch.cells, batch.tables(fit.curves), strict=True):
-        sums = np.convolve(cells.shares, [0.5, 0.5]) * table
-        tables.append(_rising(_regress(gaussianizer.values, cells, sums), gaussianizer.values / 10))
+    """`fit` with its corrections laid on the newest Gaussianizing maps, which have less noise than its own."""
+    triples = zip(fit.gaussianizers, fit.curves, batch.gaussianizers, strict=True)
+    tables = [np.interp(new.values, old.values, curve.values - old.values) + new.values for old, curve, new in triples]
     return replace(fit, curves=batch.curves(tables))

@@ -6,8 +6,8 @@ from streambss.numerics import Floats
 from streambss.numerics.independence.cells import Cells
 
 _SIZE, _SIZE_GROWTH = 12, 0.27  # coefficients for 1,000 frames, and the power of the frames by which they grow
-_PRIOR, _PRIOR_GROWTH = 1.0, 0.3  # it grows because the entropy estimate's pull on the sparse tails does
-_GENTLE = 0.03  # the squared change of log slope beyond which the prior gives way, so that a knee stays sharp
+_PRIOR, _PRIOR_GROWTH = 0.4, 0.3  # it grows because the entropy estimate's pull on the sparse tails does
+_GENTLE = 0.01  # the squared change of log slope beyond which the prior gives way, so that a knee stays sharp
 _NEIGHBOURS = np.linspace(-0.3, 0.3, 6)[:, None]  # standard deviations over which a density is judged
 _BLUR = np.hanning(15)[1:-1]  # cells over which a slope is judged
 
@@ -24,12 +24,9 @@ def basis(places: Floats, size: int) -> Floats:
 
 
 class Spline:
-    """The curves near `table`, for a fit to the `frames` samples in `cells`; only straight ones if `straight`.
+    """The curves near `table`, for a fit to the `frames` samples in `cells`; only straight ones if `straight`."""
 
-    `width` is that of the kernel with which the outputs' entropy is estimated.
-    """
-
-    def __init__(self, cells: Cells, table: Floats, frames: int, width: float, straight: bool = False) -> None:
+    def __init__(self, cells: Cells, table: Floats, frames: int, straight: bool = False) -> None:
         shares, runs = cells.shares, np.diff(cells.knots)
         self._runs = runs / runs.sum()
         self._masses = np.convolve(shares, [0.5, 0.5])
@@ -46,7 +43,7 @@ class Spline:
         changes = np.concatenate([steps, np.diff(steps, axis=0)])
         stiffness = _PRIOR * (frames / 1000) ** _PRIOR_GROWTH / (_GENTLE + (changes @ self.start) ** 2)
         self._prior = (stiffness / frames * changes.T) @ changes
-        self._mean_basis, self._log_span = _rewards(cells, rises, frames * width) @ self._basis, np.log(runs.sum())
+        self._mean_basis, self._log_span = _rewards(cells, rises) @ self._basis, np.log(runs.sum())
 
     def rises(self, coefficients: Floats) -> Floats:
         """How far the curve climbs in each cell."""
@@ -73,22 +70,20 @@ class Spline:
         return np.asarray(visible * (stiffness * (self._masses * moves.T) @ moves + self._gram) + self._prior)
 
 
-def _rewards(cells: Cells, rises: Floats, resolution: float) -> Floats:
-    """Each cell's weight in mean log g': its share of the samples, except where the entropy could not push back.
+def _rewards(cells: Cells, rises: Floats) -> Floats:
+    """Each cell's weight in mean log g': its share of the samples, with ties spread over their surroundings.
 
-    Steepening the curve at a tie, or at a sample with no neighbour within a kernel, costs no entropy. So ties are
-    spread over their surroundings, and lone samples count for less. `resolution` is frames times kernel width.
+    Steepening the curve at a tie would cost no entropy, and so would go on without end.
     """
-    x, shares = np.append(0, np.cumsum(rises)), cells.shares
+    x = np.append(0, np.cumsum(rises))
 
     def spread(masses: Floats) -> Floats:
         return np.diff(np.interp(x + _NEIGHBOURS, x, np.append(0, np.cumsum(masses))).mean(0))
 
-    smooth = spread(shares)
-    tied = np.clip(shares - 2 * smooth, 0, cells.ties)
-    company = np.sqrt(2 * np.pi) * resolution * smooth / rises
-    rewards = (shares - tied + spread(tied)) * company / (company + 1)
+    tied = np.clip(cells.shares - 2 * spread(cells.shares), 0, cells.ties)
+    rewards = cells.shares - tied + spread(tied)
     return np.asarray(rewards / rewards.sum())
+
 
 def _places(shares: Floats, runs: Floats, rises: Floats) -> Floats:
     """Each cell's place from 0 to 1 on the spline's axis, which stretches where the curve needs freedom.

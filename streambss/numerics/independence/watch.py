@@ -11,6 +11,7 @@ from streambss.numerics.independence.scores import density
 
 _ALARM = 5.0  # standard errors
 _LAGS = 4
+_RUN = 16  # frames
 _CLIP = 3.0  # standard deviations, so that a few outliers raise no alarm
 _LEAST_WIDTH = 0.05  # outputs scatter more on frames that the fit has not seen
 _RAREST = 0.01  # the least density that counts, for the same reason
@@ -25,7 +26,10 @@ class Watch:
         widths = np.full(len(y), 0.3) if fit.widths is None else 2 * fit.widths + _LEAST_WIDTH
         self._surprises = [(first, step, -np.log(np.pad(p, 1) + _RAREST)) for first, step, p in map(density, y, widths)]
         features = self._features(y)
-        self._means, self._deviations = features.mean(1, keepdims=True), features.std(1, keepdims=True) + 1e-3
+        self._means = features.mean(1, keepdims=True)
+        # Means over runs scatter more than single frames suggest when neighbours are alike.
+        runs = features[:, : y.shape[1] // _RUN * _RUN].reshape(len(features), -1, _RUN).mean(2)
+        self._deviations = np.maximum(features.std(1), np.sqrt(_RUN) * runs.std(1))[:, None] + 1e-3
         self._frames = y.shape[1]
 
     def alarmed(self, samples: Floats) -> bool:
