@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 ENDS = """
 \b
 INPUT and OUTPUT:
-  take.wav  take.flac  take.npy  take.raw      files
-  -                                            a pipe: WAV, or bare with --format
-  device:  device:USB?channels=3,7             sound cards
-  pull+tcp://host:5555  sub+...?topic=a        ZeroMQ in
-  push+tcp://host:5556  pub+...?topic=a        ZeroMQ out
+  take.wav  take.flac  take.npy  take.raw   files
+  -                                         a pipe: WAV, or bare with --format
+  device:  device:USB?channels=3,7          sound cards
+  pull+tcp://host:5555  sub+...?topic=a     ZeroMQ in
+  push+tcp://host:5556  pub+...?topic=a     ZeroMQ out
 """
 
 app = typer.Typer(

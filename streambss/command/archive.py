@@ -7,7 +7,7 @@ from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
-from streambss.command.output import Exit, on_signals, printable, say
+from streambss.command.output import Exit, announce_compiling, on_signals, printable, say
 from streambss.runner import Plan
 from streambss.runner.archive import Archive
 from streambss.runner.stats import decibels
@@ -19,6 +19,7 @@ def archive(
     inputs: list[Path], into: Path | None, plan: Plan, options: Options, analyse: bool, jobs: int | None
 ) -> Exit:
     on_signals(signal.default_int_handler)
+    announce_compiling()
     work, code = Archive(inputs, into, plan, options, analyse), Exit.DONE
     reached: list[Verdict] = []
     try:

@@ -9,7 +9,7 @@ MODEL, SAMPLES, LIVE, FILES, TUNING = "Model", "Samples", "Live", "State and rep
 
 
 def flag(name: str, value: str | None, panel: str, text: str) -> Any:
-    return typer.Option(name, metavar=value, help=text, rich_help_panel=panel, show_default=False)
+    return typer.Option(name, metavar=value or " ", help=text, rich_help_panel=panel, show_default=False)
 
 
 Model = Annotated[

@@ -36,12 +36,14 @@ def open_file(address: Address, setup: Setup) -> Source:
         with Path(address.target).open("rb") as file:
             lead = file.read(12)
         if address.suffix in BARE_SUFFIXES:
+            if wav.is_wav(lead):
+                raise EndpointError(f"{address.name} is WAV, not bare samples: name it .wav")
             return BareFile(address, bare_stream(address.name, setup))
         if not lead:
             raise EndpointError(f"{address.name} is empty")
         if address.suffix == ".npy":
             return ArrayFile(address, setup)
-        return _open_wav(address) if lead[8:] == b"WAVE" else SoundFile(address)
+        return _open_wav(address) if wav.is_wav(lead) else SoundFile(address)
 
 
 class BareFile(Source):
@@ -105,7 +107,7 @@ class SoundFile(Source):
     def __init__(self, address: Address, metadata: Metadata | None = None) -> None:
         super().__init__(address)
         self._path = Path(address.target)
-        with self._path.open("rb", 0) as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
+        with self._path.open("rb") as raw, soundfile.SoundFile(raw) as file:
             if metadata is None:
                 metadata = Metadata(unread=_unread(self._path, file.format))
             self.stream = Stream(
@@ -124,8 +126,8 @@ class SoundFile(Source):
         stream, count = self.stream, 0
         with (
             explained(f"read {self.name}"),
-            self._path.open("rb", 0) as raw,
-            _Forward(raw.fileno(), closefd=False) as file,
+            self._path.open("rb") as raw,
+            _Forward(raw) as file,
         ):
             while len(block := file.read(stream.block, stream.encoding.floats.name, always_2d=True)):
                 count += len(block)

@@ -151,9 +151,8 @@ class SoundFile(PartialFile):
         self._lossy, rate = address.suffix in LOSSY, wav.whole_rate(stream)
         super().__init__(address, setup)
         try:
-            self._sound = soundfile.SoundFile(
-                self._file.fileno(), "w", rate, stream.channels, subtype, format=kind, closefd=False
-            )
+            path = str(self.partial) if os.name == "nt" else os.fsencode(self.partial)  # which need not be UTF-8
+            self._sound = soundfile.SoundFile(path, "w", rate, stream.channels, subtype, format=kind)
         except soundfile.LibsndfileError as error:
             self._file.close()
             self.partial.unlink()

@@ -38,11 +38,12 @@ class PipeIn(Source):
         super().__init__(address)
         self.name = "standard input" if address.target == "-" else self.name
         self._header: wav.Header | None = None
-        if setup.format:
+        bare = setup.format and setup.rate  # a format alone may be meant for the output
+        if bare:
             self.stream = bare_stream(self.name, setup)
         with explained(f"read {self.name}"):
             self._file = _open(address, "rb", self.name)
-            if not setup.format:
+            if not bare:
                 self._header = header = wav.read_header(self._read, self.name)
                 if header.encoding is None:
                     raise EndpointError(f"{self.name} carries compressed or big-endian WAV: send PCM, or name a file")
@@ -80,7 +81,11 @@ class PipeIn(Source):
     def _pieces(self) -> Iterator[bytes]:
         """The bytes of the samples. They end at the size in the header only if metadata follows there."""
         header = self._header
-        if header and not header.open_ended:
+        if header is None:
+            if wav.is_wav(piece := self._file.read(READ_BYTES)):
+                raise OSError("it carries WAV, not bare samples: leave out --rate")
+            yield piece
+        elif not header.open_ended:
             left = header.size
             while left and (piece := self._file.read(min(left, READ_BYTES))):
                 left -= len(piece)

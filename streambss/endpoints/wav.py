@@ -70,10 +70,14 @@ class Header:
     order: str
 
 
+def is_wav(lead: bytes) -> bool:
+    return lead[:4] in (b"RIFF", b"RIFX", b"RF64", b"BW64") and lead[8:12] == b"WAVE"
+
+
 def read_header(read: Read, name: str) -> Header:
     """Read up to the first sample."""
     lead = read(12)
-    if lead[:4] not in (b"RIFF", b"RIFX", b"RF64", b"BW64") or lead[8:] != b"WAVE":
+    if not is_wav(lead):
         raise EndpointError(
             f"{name} is not WAV: for bare samples, give --rate and --format" if lead else f"{name} is empty"
         )

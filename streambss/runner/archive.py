@@ -7,14 +7,14 @@ from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from streambss import models
 from streambss.endpoints.bare import explained
 from streambss.endpoints.file_in import BARE_SUFFIXES
 from streambss.endpoints.file_out import LOSSY, WAV_SUFFIXES, partial_of
 from streambss.errors import SettingError
+from streambss.inverter import Inverter
 from streambss.runner.plan import Plan
 from streambss.runner.workers import Job, Verdict, verdicts
-from streambss.settings import Options, Settings
+from streambss.settings import Options
 
 LEDGER = "streambss-archive.jsonl"
 SOUND_SUFFIXES = (*WAV_SUFFIXES, *LOSSY, ".flac", ".aif", ".aiff", ".aifc", ".caf", ".w64", ".au", ".snd")
@@ -31,8 +31,7 @@ class Archive:
     ) -> None:
         if folder is None and not analyse:
             raise SettingError("say where the results go with --into FOLDER, or add --analyse")
-        models.named(plan.model)
-        Settings(plan.model, 1, 1, **options)  # a bad setting is refused once, not for each file
+        self._sample = Inverter(plan.model, rate=48_000, channels=2, **options)  # refuses a bad setting, once
         self._folder, self._force = folder, plan.force
         state = _stamp(Path(plan.load_state)) if plan.load_state else None
         self._recipe = repr((replace(plan, force=False), sorted(options.items()), analyse, state))
@@ -64,6 +63,8 @@ class Archive:
                 yield replace(known, resumed=True)
             else:
                 pending.append(job)
+        if pending:
+            self._sample.warm_up()  # or each worker would compile the same kernels
         begun = (self._begin(job, self._key(job) in ledger) for job in pending)
         with closing(verdicts(begun, workers or _cores())) as results:
             for job, verdict in results:

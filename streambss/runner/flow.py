@@ -154,4 +154,6 @@ class Flow:
         try:
             yield from blocks
         except EndpointError as error:
+            if not self.outlet.frames_in:
+                raise
             self.failure = error

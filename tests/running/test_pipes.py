@@ -50,6 +50,14 @@ def test_bare_samples_come_back_bare_and_aligned():
     assert command("run", "-", "-", *BARE, "--channels", 2, input=data).stdout == data
 
 
+def test_a_wav_header_is_never_read_as_bare_samples():
+    data = wav_bytes(noise(3000))
+    assert command("run", "-", "-", "--format", "f32", input=data).stdout == noise(3000).tobytes()
+    refused = command("run", "-", "out.wav", *BARE, input=data)
+    assert refused.returncode and b"carries WAV" in refused.stderr
+    assert not list(Path().iterdir())
+
+
 def through_fifo(pieces):
     def write():
         with Path("fifo").open("wb") as file:

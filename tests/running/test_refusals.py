@@ -18,6 +18,7 @@ CAUSES = {
     "text.wav out.wav": "text.wav",
     "empty.wav out.wav": "is empty",
     ". out.wav": "cannot read",
+    "link.raw out.wav --rate 8000 --format s16": "is WAV",
     "in.raw out.wav": "need --rate and --format",
     "in.raw out.wav --rate 8000": "need --format",
     "in.raw out.wav --rate 8000 --format cf32": "complex",
@@ -77,6 +78,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(cli, words, cause):
     for name, data in (("text.wav", b"not sound at all"), ("empty.wav", b""), ("in.raw", bytes(400))):
         Path(name).write_bytes(data)
     os.link("in.wav", "link.wav")
+    os.link("in.wav", "link.raw")
     before = contents()
     done = cli("run", *shlex.split(words))
     assert (done.code, done.err.count("\n")) == (2, 1)
