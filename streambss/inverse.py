@@ -21,6 +21,8 @@ class Inverse:
     """The corner of the AC coupling to undo first, in radians per sample."""
     rest: float = 0.0
     """With a coupling: the level at which the input rests, and at which the output is held to rest."""
+    stops: tuple[float, float] = (-math.inf, math.inf)
+    """With a coupling: where the system's curve is flat, so that the signal cannot have been beyond."""
     curve: Curve = field(default_factory=Curve.identity)
     """g, the inverse of the system's curve."""
     rails: tuple[float, float] = (-math.inf, math.inf)

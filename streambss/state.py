@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,8 @@ def save(path: str | os.PathLike[str], settings: Settings, findings: Sequence[Fi
             | {name: float(getattr(inverse, name)) for name in ("coupling", "rest", "noise", "peak")}
             | {"lead": int(inverse.lead)}
         )
-        parts = {"knots": inverse.curve.knots, "values": inverse.curve.values, "rails": inverse.rails}
+        parts = {"knots": inverse.curve.knots, "values": inverse.curve.values}
+        parts |= {"stops": inverse.stops, "rails": inverse.rails}
         parts |= {name: part for name, part in (("taps", inverse.taps), ("mix", inverse.mix)) if part is not None}
         arrays |= {f"{name}_{channel}": np.asarray(part, "<f8") for name, part in parts.items()}
     target = Path(path)
@@ -64,12 +66,13 @@ def load(path: str | os.PathLike[str], settings: Settings, layout: Layout) -> li
     if len(findings) != settings.channels:
         raise StateError(f"{path} holds a state for {len(findings)} channels, not for {settings.channels}")
     inverses = [finding.inverse for finding in findings]
-    if rate != settings.rate and any(inverse.taps is not None or inverse.coupling for inverse in inverses):
+    if rate != settings.rate and any(inverse.taps is not None for inverse in inverses):
         raise StateError(f"{path} holds a filter learned at {rate:g} Hz, which does not fit {settings.rate:g} Hz")
     if (lead := max(inverse.lead for inverse in inverses)) > layout.filter:
         needed = np.ceil(1e6 * lead / settings.rate) / 1000
         raise StateError(f"{path} holds a filter that looks {lead} frames ahead: allow a latency of {needed:g} ms")
-    return findings
+    ratio = rate / settings.rate  # a coupling keeps its corner in hertz
+    return [replace(f, inverse=replace(f.inverse, coupling=min(0.5, f.inverse.coupling * ratio))) for f in findings]
 
 
 def _read(path: Path) -> tuple[dict[str, Any], list[Finding]]:
@@ -85,20 +88,21 @@ def _read(path: Path) -> tuple[dict[str, Any], list[Finding]]:
 
 
 def _finding(entry: dict[str, Any], arrays: Any, channel: int, channels: int) -> Finding:
-    knots, values, rails = (arrays[f"{name}_{channel}"].astype(float) for name in ("knots", "values", "rails"))
+    names = ("knots", "values", "stops", "rails")
+    knots, values, stops, rails = (arrays[f"{name}_{channel}"].astype(float) for name in names)
     taps, mix = (arrays.get(f"{name}_{channel}") for name in ("taps", "mix"))
     coupling, rest, noise, peak, lead = (entry[name] for name in ("coupling", "rest", "noise", "peak", "lead"))
     numbers = [part for part in (knots, values, taps, mix, [coupling, rest, noise, peak]) if part is not None]
     _require(all(np.ndim(part) == 1 and np.isfinite(part).all() for part in numbers), "a number is not finite")
     _require(2 <= len(knots) == len(values) <= MAX_KNOTS, "a curve has the wrong length")
     _require((np.diff(knots) > 0).all() and (np.diff(values) >= 0).all(), "a curve does not rise")
-    _require(rails.shape == (2,) and rails[0] < rails[1], "the rails are out of order")
+    _require(all(pair.shape == (2,) and pair[0] < pair[1] for pair in (stops, rails)), "the rails are out of order")
     _require(0 <= coupling < 1 and noise >= 0 and peak >= 0, "a number is out of range")
     _require(taps is None or 1 <= len(taps) <= MAX_TAPS, "a filter has the wrong length")
     _require(isinstance(lead, int) and 0 <= lead <= MAX_TAPS, "a filter's lead is out of range")
     _require(mix is None or len(mix) == channels, "the matrix has the wrong shape")
     _require(entry["state"] in STATES, "a channel's state is unknown")
-    inverse = Inverse(coupling, rest, Curve(knots, values), (rails[0], rails[1]), noise, taps, lead, mix, peak)
+    inverse = Inverse(coupling, rest, tuple(stops), Curve(knots, values), tuple(rails), noise, taps, lead, mix, peak)
     distortion = entry["distortion_db"]
     return Finding(inverse, entry["state"], str(entry["reason"]), None if distortion is None else float(distortion))
 

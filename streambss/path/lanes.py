@@ -27,6 +27,7 @@ BANK = np.dtype(
         ("gain", "f8"),
         ("coupling", "f8"),
         ("rest", "f8"),
+        ("stops", "f8", 2),
         ("offset", "f8"),  # what the AC coupling has taken away
         ("drift", "f8"),  # by which the offset would run away each frame, as the input does not rest quite at `rest`
         ("excess", "f8"),  # the curve's output over `rest`, summed in this hop

@@ -128,7 +128,7 @@ class SignalPath:
 
 def _load(bank: Bank, inverse: Inverse, latency: int) -> None:
     curve, slopes = inverse.curve, inverse.curve.slopes
-    bank["coupling"], bank["rest"] = inverse.coupling, inverse.rest
+    bank["coupling"], bank["rest"], bank["stops"] = inverse.coupling, inverse.rest, inverse.stops
     if not inverse.coupling:
         bank["offset"] = bank["drift"] = bank["excess"] = bank["error"] = 0
     bank["halvings"] = (len(slopes) - 1).bit_length()

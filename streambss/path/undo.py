@@ -3,8 +3,6 @@
 Offsets are cast to unsigned, which spares numba its test for negative indices and lets the loops vectorise.
 """
 
-import os
-
 import numpy as np
 
 from streambss.numerics import Floats
@@ -12,13 +10,8 @@ from streambss.numerics.compiled import kernel
 from streambss.path.lanes import MAX_NOTICE, MAX_REACH, Bank, Lane, Lanes
 
 HOP = 32  # frames between the servo's decisions
-SERVO = float(
-    os.environ.get("SERVO", 0.07)
-)  # its corner, as a share of the coupling's: faster lets the bass move the offset, slower lets errors grow
-SMOOTHING, TRIMMING = (
-    float(os.environ.get("SMO", 6)),
-    float(os.environ.get("TRIM", 0.1)),
-)  # the corners of its averaging and of its integral term, relative to its own
+SERVO = 0.02  # its corner, as a share of the coupling's: faster lets the bass move the offset, slower lets errors grow
+SMOOTHING, TRIMMING = 20, 0.1  # the corners of its averaging and of its integral term, relative to its own
 
 
 @kernel
@@ -55,16 +48,19 @@ def _uncouple_and_bend(lane: Lane, bank: Bank, frames: int) -> None:
     """Add back the integral that a first-order high-pass took away.
 
     A bare integral would drift, and a leak would lose the very offset that a lopsided curve makes. But the source
-    had no offset, so the integral is steered by the mean of the curve's output, as by a DC servo.
+    had no offset, so the integral is steered by the mean of the curve's output, as by a DC servo. It is also
+    pushed back whenever it carries the signal past a stop.
     """
-    pull, start = min(SERVO * bank.coupling, 0.02 / HOP), 0
+    pull, start = min(SERVO * bank.coupling, 0.5 / (SMOOTHING * HOP)), 0
     while start < frames:
         phase = (lane.count - frames + start) % HOP
         stop = min(frames, start + HOP - phase)
         offset, correction = bank.offset, bank.drift + pull * bank.error
         for i in range(start, stop):
-            lane.undone[i] = lane.input[i] + offset
+            lane.undone[i] = undone = lane.input[i] + offset
             offset += bank.coupling * (lane.input[i] - bank.rest) - correction
+            if not bank.stops[0] <= undone <= bank.stops[1]:
+                offset -= 0.5 * (undone - min(max(undone, bank.stops[0]), bank.stops[1]))
         _bend(lane, bank, lane.undone, start, stop)
         bank.offset = offset
         for i in range(start, stop):

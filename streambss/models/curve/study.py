@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from streambss.models.curve.verdict import MOST_PER_FRAME, Kind, Reading, Verdict, judge
+from streambss.models.curve.verdict import Kind, Reading, Verdict, judge
 from streambss.numerics.curve import Curve
-from streambss.numerics.sound import finish, fit, frames
+from streambss.numerics.sound import fit, frames
 from streambss.numerics.sound.frames import Frames
 from streambss.numerics.sound.likelihood import Recorder, costs
 
@@ -17,9 +17,6 @@ RENEWED = 0.25  # the share of new frames that is worth a new fit
 AUDIBLE, REMEMBERED = 0.1, 1000  # a frame counts as heard at this share of the loudest, among this many
 COUPLING_HZ = 0.7, 40  # the corners looked for
 COUPLING_EVIDENCE = 0.01  # nats a sample that a coupling, with its offset for each frame, must earn
-SUSPECT = 0.02  # nats a sample that the newest frames must promise before a change is looked for
-CHANGED = 4e-4  # the worth that proves one: more than a single odd note has
-WITNESSES = 24  # the frames on each side of a change that prove it
 
 
 class Study:
@@ -28,17 +25,20 @@ class Study:
         self.frames: Frames = np.zeros(0, frames.FRAME)
         self.fit: fit.Fit | None = None
         self.verdict: Verdict | None = None
-        self._heights = np.empty(0)
+        self.notes = np.empty((0, 2))
+        """The height and the news of the loudest frames met, kept or not."""
         self._fitted_to = -1  # the start of the newest frame that the fit has seen
         self._reviewed = 0  # the study's age when the coupling was last reviewed
 
     @property
-    def heard(self) -> int:
-        return int(np.count_nonzero(self._heights > AUDIBLE * self._heights.max(initial=0)))
+    def heard(self) -> float:
+        heights, news = self.notes.T
+        return float(news @ (heights > AUDIBLE * heights.max(initial=0)))
 
     def add(self, new: Frames) -> None:
         self.frames = frames.keep(np.concatenate([self.frames, new]), self.capacity)
-        self._heights = np.sort(np.append(self._heights, new["merits"][:, :2].sum(1)))[-REMEMBERED:]
+        notes = np.concatenate([self.notes, np.stack([new["merits"][:, :2].sum(1), new["news"]], 1)])
+        self.notes = notes[np.argsort(notes[:, 0])[-REMEMBERED:]]
 
     @property
     def stale(self) -> bool:
@@ -48,52 +48,22 @@ class Study:
         unseen, extremes = self.frames["start"] > self._fitted_to, self.frames["merits"][:, :2].argmax(0)
         return bool(unseen[extremes].any() or unseen.mean() >= RENEWED)
 
-    def conclude(self, now: int, final: bool) -> None:
+    def conclude(self, now: int, final: bool, review: bool = True) -> None:
         """Bring the fit and the verdict up to date."""
         before = self.verdict.kind if self.verdict else Kind.STRAIGHT
         self._refine(FINAL_STEPS if final else LONG_STEPS if self.recorder.coupling else STEPS)
         self.verdict = self.fit and judge(self.frames, self.fit, self.heard, before)
-        due = final or now - self.since >= 2 * self._reviewed
+        due = review and (final or now - self.since >= 2 * self._reviewed)
         if self.verdict and due and (self.verdict.kind > Kind.STRAIGHT or self.recorder.coupling):
             self._reviewed = now - self.since
             if self._review_coupling():
                 self._refine(FINAL_STEPS if final else 1)
                 self.verdict = self.fit and judge(self.frames, self.fit, self.heard, before)
 
-    def successor(self, probe: Frames, recent: Frames) -> "Study | None":
-        """A new study if the system has changed: another curve suits the `recent` frames, and fails the old ones.
-
-        Signal that is only louder or softer than before passes just one of those tests. `probe` is a few of the
-        newest frames, on which a cheap first test is made.
-        """
-        old = self.frames[self.frames["start"] < recent["start"][0]]
-        if not (self.fit and self.verdict) or len(old) < WITNESSES or fit.promise(probe, self.fit) < SUSPECT:
-            return None
-        latest = frames.keep(recent[len(recent) // 2 :], WITNESSES)
-        if not (rival := fit.refine(latest, self.fit.shape, self.recorder, LONG_STEPS)):
-            return None
-        curve = finish.tamed(rival.shape.curve, np.sort(rival.recorder.undone(latest)[rival.recorder.spared(latest)]))
-
-        def both(witnesses: Frames) -> tuple[Reading, Reading]:
-            assert self.fit and self.verdict
-            return (
-                Reading.of(fit.aligned(witnesses, self.fit), self.verdict.curve, self.recorder),
-                Reading.of(fit.aligned(witnesses, rival), curve, rival.recorder),
-            )
-
-        ours, theirs = both(latest)
-        if theirs.worth(ours, rival.trust) < CHANGED:
-            return None
-        ours, theirs = both(frames.keep(old, WITNESSES))
-        if ours.worth(theirs) < CHANGED:
-            return None
-        ours, theirs = both(recent)
-        leads = np.clip(ours.costs - theirs.costs, -MOST_PER_FRAME, MOST_PER_FRAME)
-        after = recent[len(recent) - 1 - np.cumsum(leads[::-1]).argmax() :]
-        study = Study(self.rate, self.capacity, int(after["start"][0]), rival.recorder)
-        study.add(after)
-        study.fit = rival
-        return study
+    def read(self, witnesses: Frames) -> Reading:
+        """Any frames, as the fitted curve restores them."""
+        assert self.fit
+        return Reading.of(fit.aligned(witnesses, self.fit), self.fit.shape.curve, self.recorder)
 
     def _refine(self, steps: int) -> None:
         self.fit = fit.refine(self.frames, self.fit and self.fit.shape, self.recorder, steps)

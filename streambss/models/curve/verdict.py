@@ -27,8 +27,8 @@ class Kind(IntEnum):
 
 # Clean recordings reach a worth of 2e-6, or 5e-5 by their own lopsidedness. Saturation to 20 dB has 6e-5 or more.
 PRICES = {Kind.SYMMETRIC: 1e-5, Kind.LOPSIDED: 1.5e-4}
-# One note can look bent by itself, so there is a surcharge until some seconds have been heard.
-SURCHARGE, SURCHARGED_FRAMES = 3e-3, 70
+# A curve can always simplify one steady note, so there is a surcharge until some varied seconds have been heard.
+SURCHARGES, SURCHARGED_FRAMES = {Kind.SYMMETRIC: 3e-3, Kind.LOPSIDED: 3e-2}, 32
 STAYING = 0.3  # a verdict stands on this share of its price, so that it does not flicker
 MOST_PER_FRAME = 0.5  # nats a sample: no single frame proves more
 MIN_FORESIGHT = 0.25  # nats a sample: with less to predict, the fit would only make the signal Gaussian
@@ -67,12 +67,19 @@ class Verdict:
     centre: float
     """The input at which the source rests."""
     reading: Reading
+    freest: Reading
+    """The frames under the fitted curve, whether or not that was worth its price."""
 
 
-def judge(frames: Frames, fit: Fit, heard: int, before: Kind) -> Verdict:
-    """`heard` counts all the frames with sound in them, of which `frames` were kept."""
+def price(kind: Kind, heard: float) -> float:
+    """The worth that a curve must show, after `heard` frames' worth of news."""
+    return PRICES.get(kind, 0) + SURCHARGES.get(kind, 0) * (SURCHARGED_FRAMES / max(heard, 1)) ** 3
+
+
+def judge(frames: Frames, fit: Fit, heard: float, before: Kind) -> Verdict:
     recorder, say = fit.recorder, fit.trust * fit.results["count"]
-    best = Verdict(Kind.STRAIGHT, Curve.identity(), 0, Reading.of(frames, Curve.identity(), recorder))
+    reading = Reading.of(frames, Curve.identity(), recorder)
+    best = Verdict(Kind.STRAIGHT, Curve.identity(), 0, reading, reading)
     if np.average(fit.results["foresight"], weights=say) < MIN_FORESIGHT:
         return replace(best, kind=Kind.UNKNOWABLE)
     inputs = recorder.undone(frames)
@@ -81,14 +88,13 @@ def judge(frames: Frames, fit: Fit, heard: int, before: Kind) -> Verdict:
     free = finish.tamed(fit.shape.curve, ordered)
     centre, doubt = _centre(inputs, free, bool(recorder.coupling))
     reach = max(np.sort(np.abs(few - centre))[int(SMALL_SIGNAL * len(few))], 1e-4 * np.ptp(free.knots))
-    surcharge = SURCHARGE / (1 + (heard / SURCHARGED_FRAMES) ** 3)
     for kind, shape in ((Kind.SYMMETRIC, finish.symmetric(free, few, centre, doubt)), (Kind.LOPSIDED, free)):
         if (np.diff(shape.values) > 0).all():
             curve = finish.anchored(shape, centre, reach)
             reading = Reading.of(frames, curve, recorder)
-            if reading.worth(best.reading, say) > (PRICES[kind] + surcharge) * (STAYING if before >= kind else 1):
-                best = Verdict(kind, curve, centre, reading)
-    return best
+            if reading.worth(best.reading, say) > price(kind, heard) * (STAYING if before >= kind else 1):
+                best = Verdict(kind, curve, centre, reading, reading)
+    return replace(best, freest=reading)
 
 
 def _centre(inputs: Floats, curve: Curve, coupled: bool) -> tuple[float, float]:

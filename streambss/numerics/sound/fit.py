@@ -76,7 +76,7 @@ def _step(frames: Frames, shape: Shape, recorder: Recorder, results: Results) ->
     coupling = float(recorder.coupling + share * step[COUPLING])
     coefficients = shape.coefficients + share * step[:COUPLING]
     coefficients = np.clip(coefficients - coefficients[COEFFICIENTS // 2], -MAX_LOG_SLOPE, MAX_LOG_SLOPE)
-    return Fit(Shape(shape.knots, coefficients), replace(recorder, coupling=coupling), results, trust, promise)
+    return Fit(replace(shape, coefficients=coefficients), replace(recorder, coupling=coupling), results, trust, promise)
 
 
 def _offset_forces(frames: Frames, shape: Shape, results: Results) -> tuple[Floats, Floats]:
@@ -95,7 +95,13 @@ def _shift(frames: Frames, shape: Shape, steps: Floats) -> None:
 def aligned(frames: Frames, fit: Fit) -> Frames:
     """A copy of `frames` whose offsets suit `fit`."""
     frames = frames.copy()
-    for _ in range(ALIGNING_STEPS if fit.recorder.coupling else 0):
+    if not fit.recorder.coupling:
+        return frames
+    undone = fit.recorder.undone(frames)  # first, out of the steep run-on past the ends
+    frames["offset"] -= np.maximum(undone.max(1) - fit.shape.knots[-1], 0) + np.minimum(
+        undone.min(1) - fit.shape.knots[0], 0
+    )
+    for _ in range(ALIGNING_STEPS):
         pull, firmness = _offset_forces(frames, fit.shape, examine(frames, fit.shape, fit.recorder))
         _shift(frames, fit.shape, pull / firmness)
     return frames

@@ -17,12 +17,14 @@ LENGTH = ORDER + PREDICTED
 RATE = 14_000
 MAX_STRIDE = 16
 MEAN_FRAMES, SUM_FRAMES = 3000, 200  # the memory of the mean, a minute of sound, and of the running sum, 4 s
+NEWS = 0.15  # the change in distance travelled, which saturation hides less than height, from the frame before that makes a frame wholly new
 GOLDEN = (5**0.5 - 1) / 2  # its multiples make a draw that is even, and the same on every run
 
 FRAME = np.dtype(
     [
         ("start", "i8"),
         ("merits", "f8", 3),  # how high it reaches, how low, and its luck in a draw that favours the loud
+        ("news", "f8"),  # from 0, in a steady note that only repeats itself, to 1
         ("samples", "f8", LENGTH),
         ("sums", "f8", LENGTH),  # the running sum of the stream, from which AC coupling is undone
         ("offset", "f8"),  # fitted: what the coupling took away before the sum began
@@ -41,13 +43,13 @@ class Cutter:
         self.position = 0
         """The first frame of the stream that is not cut yet."""
         self.mean = 0.0
-        self._count = 0
+        self._count, self._travel = 0, 0.0
         self._totals = np.empty(0)
 
     def cut(self, stretch: Floats, end: int, most: int) -> Frames:
         """The best `most` frames of `stretch`, which ends at frame `end` of the stream."""
         start = end - len(stretch)
-        highs, lows, totals = _survey(stretch, self.span)
+        highs, lows, totals, travels = _survey(stretch, self.span)
         starts = start + self.span * np.arange(len(totals))
         self.position = start + self.span * len(totals)
         luck = (starts / self.span * GOLDEN) % 1
@@ -57,6 +59,8 @@ class Cutter:
         frames = np.zeros(len(chosen), FRAME)
         frames["start"], frames["merits"] = starts[chosen], merits[chosen]
         if len(totals):
+            changes, self._travel = np.abs(travels - np.append(self._travel, travels[:-1])), travels[-1]
+            frames["news"] = np.minimum(1, changes[chosen] / (NEWS * travels[chosen]))
             sums = self._sums(totals)[chosen]
             _fill(frames, stretch, start, self.stride, self.mean, sums)
         return frames
@@ -82,16 +86,18 @@ def _best(merits: Floats, most: int) -> NDArray[np.intp]:
 
 
 @kernel
-def _survey(stretch: Floats, span: int) -> tuple[Floats, Floats, Floats]:
-    count = len(stretch) // span
-    highs, lows, totals = np.empty(count), np.empty(count), np.empty(count)
-    for k in range(count):
+def _survey(stretch: Floats, span: int) -> Floats:
+    """For each whole span: its highest and lowest sample, their sum, and the distance that the signal travels."""
+    survey = np.empty((4, len(stretch) // span))
+    for k in range(survey.shape[1]):
         part = stretch[k * span : (k + 1) * span]
-        high, low, total = part[0], part[0], 0.0
-        for i in range(span):
-            high, low, total = max(high, part[i]), min(low, part[i]), total + part[i]
-        highs[k], lows[k], totals[k] = high, low, total
-    return highs, lows, totals
+        high, low, total, travel = part[0], part[0], part[0], 0.0
+        for i in range(span - 1):
+            high, low = max(high, part[i + 1]), min(low, part[i + 1])
+        for i in range(span - 1):
+            total, travel = total + part[i + 1], travel + abs(part[i + 1] - part[i])
+        survey[0, k], survey[1, k], survey[2, k], survey[3, k] = high, low, total, travel
+    return survey
 
 
 @kernel

@@ -24,23 +24,17 @@ TERMS = ORDER + 2  # of a frame's regression: the past samples, a constant, and 
 
 REACH = 5  # samples on each side over which the variance is tracked; a voice's varies within a pitch period
 FLOOR = 1e-4  # of the frame's mean variance, so that no lucky run of samples outweighs the rest
-import os
 
-STEADY = float(
-    os.environ.get("STEADY", 0.03)
-)  # the share of the cost that takes the variance as constant, which keeps the curve's ends from soaring
+STEADY = 0.03  # the share of the cost that takes the variance as constant, which keeps the curve's ends from soaring
 MIN_ORDER = 4  # between clipped samples, the order is halved down to this until a third of the frame is usable
 MIN_USABLE = 48
-STIFFNESS = float(
-    os.environ.get("STIFF", 0.5)
-)  # the share of the log-slope term's curvature that tracking the variance does not cancel
+STIFFNESS = 0.5  # the share of the log-slope term's curvature that tracking the variance does not cancel
 
 RESULT = np.dtype(
     [
         ("count", "f8"),  # samples predicted; 0 if the frame is of no use
         ("cost", "f8"),
         ("foresight", "f8"),  # the prediction gain, in nats a sample
-        ("noise", "f8"),  # the most noise that the samples can hold, as a variance
         ("misfit", "f8"),  # what a curve of the frame's own would gain
         ("gradient", "f8", PARAMETERS),
         ("hessian", "f8", (PARAMETERS, PARAMETERS)),
@@ -135,7 +129,6 @@ def _examine(
             moves = _moves(u, frame.sums, segments, knots, slopes, rows)
             _differentiate_residual(moves, weights, terms, factor, taps, result)
             _differentiate_slope(frame.sums, segments, usable, bends, basis, result)
-            result.noise = _noise(segments, slopes, taps, weights, count)
             result.misfit = _misfit(result)
 
 
@@ -290,19 +283,6 @@ def _differentiate_slope(
             spline = totals[i] * (i == j)  # lumped on the diagonal
             product = by_offset[low] if high == OFFSET else by_coupling[low] if high == COUPLING else spline
             result.hessian[i, j] += STIFFNESS * (product - totals[i] * totals[j] / result.count)
-
-
-@kernel
-def _noise(segments: Any, slopes: Floats, taps: Floats, weights: Floats, count: float) -> float:
-    """The noise in the samples that alone would explain the residual, where that explanation is the tightest."""
-    gains, total = np.empty(LENGTH), 0.0
-    for i in range(LENGTH):
-        gains[i] = slopes[segments[i]] ** 2
-    for lag in range(ORDER + 1):
-        square, past = taps[lag + (lag == ORDER)] ** 2, gains[lag:]
-        for n in range(PREDICTED):
-            total += square * past[n] * weights[n]
-    return count / total
 
 
 @kernel

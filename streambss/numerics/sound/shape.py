@@ -36,14 +36,20 @@ _FROM_LOG_SLOPES = np.linalg.pinv(BASIS)
 class Shape:
     knots: Floats
     coefficients: Floats
+    quantum: float
+    """The smallest step between two samples."""
 
     @classmethod
     def over(cls, samples: Floats, like: Self | None) -> Self:
         """The closest to `like`, or else a straight line, on knots that suit `samples`."""
-        knots = _place_knots(np.sort(samples))
+        ordered = np.sort(samples)
+        steps = np.diff(ordered)
+        quantum = float(steps[steps > 0].min())
+        knots = _place_knots(ordered, quantum)
         if like is None:
-            return cls(knots, np.zeros(COEFFICIENTS))
-        return cls(knots, _FROM_LOG_SLOPES @ np.interp(_middles(knots), _middles(like.knots), like.log_slopes))
+            return cls(knots, np.zeros(COEFFICIENTS), quantum)
+        log_slopes = np.interp(_middles(knots), _middles(like.knots), like.log_slopes)
+        return cls(knots, _FROM_LOG_SLOPES @ log_slopes, quantum)
 
     @cached_property
     def log_slopes(self) -> Floats:
@@ -78,7 +84,7 @@ def _middles(knots: Floats) -> Floats:
     return (knots[1:] + knots[:-1]) / 2
 
 
-def _place_knots(ordered: Floats) -> Floats:
+def _place_knots(ordered: Floats, quantum: float) -> Floats:
     """Even knots, drawn together geometrically where the samples crowd: at each end, and in the middle.
 
     A flat part of the system's curve crowds the samples, and there its inverse has nearly a pole.
@@ -86,13 +92,12 @@ def _place_knots(ordered: Floats) -> Floats:
     low, high = ordered[STRAYS], ordered[-1 - STRAYS]
     if low == high:
         low, high = ordered[0], ordered[-1]
-    steps = np.diff(ordered)
-    quantum = max(steps[steps > 0].min(), 1e-7 * (high - low))  # finer knots would only fit the rounding
+    finest = max(2 * quantum, 2e-7 * (high - low))  # finer knots would only fit the rounding
     edges = ordered[(SHARES * len(ordered)).astype(int)]
     core = ordered[(CORE * len(ordered)).astype(int)]
     cells = [(part, np.diff(part).argmin()) for part in (edges[:6], core, edges[-6:])]
     centres = np.array([part[cell : cell + 2].mean() for part, cell in cells])
-    widths = np.array([part[cell + 1] - part[cell] for part, cell in cells]) + 2 * quantum
+    widths = np.array([part[cell + 1] - part[cell] for part, cell in cells]) + finest
     places = np.unique(np.clip(centres[:, None] + widths[:, None] * _FAN, low, high))
     rank = EVEN_WEIGHT * (places - low) / (high - low) + np.arcsinh((places[:, None] - centres) / widths).sum(1)
     return np.interp(np.linspace(rank[0], rank[-1], SEGMENTS + 1), rank, places)
