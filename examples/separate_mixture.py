@@ -4,7 +4,7 @@ import streambss
 from streambss import score, simulate
 
 sources = simulate.source("uniform", (50_000, 2))
-sensed = simulate.mixture(sources / 4)
+sensed = simulate.mixture(sources)
 separated = streambss.invert(sensed, rate=48_000, model="pnl")
 
 print(f"SDR at the sensors: {score.sdr(sources, sensed):.1f} dB")

@@ -46,7 +46,7 @@ def status_line(stats: Stats) -> str:
     levels = ">".join("-inf" if end.level_db is None else f"{end.level_db:.0f}" for end in ends)
     state = "bypass" if stats.bypass else "frozen" if stats.frozen else status.state
     found = "" if status.distortion_db is None else f" SDR {status.distortion_db:.0f} dB"
-    latency = stats.latency_ms + sum(end.device_ms for end in ends)
+    latency = stats.latency_ms + sum(end.device_ms or 0 for end in ends)
     drops = sum(sum(astuple(end.losses)) - end.losses.disconnects for end in ends)
     parts = [clock(stats.seconds), f"{levels} dB", state + found, f"{latency:.1f} ms", f"load {stats.load or 0:.0%}"]
     return " | ".join([*parts, f"drops {drops:,}"])

@@ -66,6 +66,6 @@ def _latency(stats: Stats) -> str:
     ours = f"{stats.latency_ms:.2f} ms ({stats.latency_frames} frames) in streambss"
     parts = [ours if stats.causal else "none: the file was learned ahead"]
     for side, end in stats.ends.items():
-        parts += [f"{end.device_ms:.2f} ms in the card's {side}"] if end.device_ms else []
+        parts += [f"{end.device_ms:.2f} ms in the card's {side}"] if end.device_ms is not None else []
         parts += [f"up to {end.backlog_ms:,.0f} ms of {side} backlog"] if end.backlog_ms else []
     return _line("Latency", " + ".join(parts))

@@ -76,6 +76,7 @@ class Playout:
         return self.backlog.frames + len(self._block)
 
     def fill(self, out: Samples) -> None:
+        self._hold = min(self._hold, max(0, self.backlog.limit - self.frames))  # a burst has built it up already
         while len(out) and self.frames:
             if self._hold:
                 frames = min(self._hold, len(out))

@@ -96,7 +96,7 @@ class Endpoint:
     """Its blocks are messages, whose edges mean something."""
     clocked = False
     """It keeps its own time, and cannot be made to wait or to hurry."""
-    latency = 0.0
+    latency: float | None = None
     """The seconds that a sound card adds, as it granted them."""
     backlog = 0.0
     """The most seconds that wait in a queue at this end."""

@@ -23,7 +23,7 @@ class End:
     level_db: float | None
     """The peak of the last tenth of a second, in dB of full scale. `None` in silence, or with no meter."""
     peak_db: float | None
-    device_ms: float
+    device_ms: float | None
     """The latency that a sound card granted."""
     backlog_ms: float
     losses: Losses
@@ -32,7 +32,8 @@ class End:
     def of(cls, endpoint: Endpoint, frames: int, encoding: str, levels: tuple[float, float]) -> "End":
         level, peak = (decibels(value) for value in levels)
         losses = Losses(**asdict(endpoint.losses))
-        return cls(endpoint.name, frames, encoding, level, peak, 1e3 * endpoint.latency, 1e3 * endpoint.backlog, losses)
+        device_ms = None if endpoint.latency is None else 1e3 * endpoint.latency
+        return cls(endpoint.name, frames, encoding, level, peak, device_ms, 1e3 * endpoint.backlog, losses)
 
 
 @dataclass(frozen=True)

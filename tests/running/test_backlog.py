@@ -39,3 +39,11 @@ def test_delay_stays_bounded_over_an_hour_on_two_clocks(ppm):
     lost, other = (losses.dropped_frames, losses.late_frames)[:: np.sign(ppm)]
     assert other == 0
     assert lost == pytest.approx(3600 * rate * 200e-6, abs=limit)
+
+
+def test_a_burst_at_the_start_is_not_held_past_the_backlog():
+    playout, out = Playout(100, 1, Losses()), np.empty((101, 1))
+    for value in range(1, 12):
+        playout.backlog.put(np.full((10, 1), value), 10)
+    playout.fill(out)
+    assert out[-1, 0] == 11

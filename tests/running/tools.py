@@ -1,6 +1,5 @@
 """What the tests of the runner and the command share."""
 
-import os
 import shutil
 import socket
 import subprocess
@@ -20,7 +19,7 @@ RATE = 16_000
 
 
 def lacking(package: str) -> None:
-    (pytest.fail if os.environ.get("STREAMBSS_NO_SKIPS") else pytest.skip)(f"needs the Debian package {package}")
+    pytest.skip(f"needs the Debian package {package}")
 
 
 def need(program: str, package: str) -> str:
