@@ -59,7 +59,7 @@ def _blend(old: Floats, new: Floats, share: float) -> Floats:
     """The edges of a mixture of two distributions. A tie is a jump in the CDF, so both of its sides are kept."""
     points = np.union1d(old, new)
     cdf = (1 - share) * _cdf(old, points) + share * _cdf(new, points)
-    return np.interp(_SHARES, cdf.T.ravel(), np.repeat(points, 2))
+    return np.asarray(np.interp(_SHARES, cdf.T.ravel(), np.repeat(points, 2)))
 
 
 def _cdf(edges: Floats, points: Floats) -> Floats:

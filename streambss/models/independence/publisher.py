@@ -10,7 +10,7 @@ from streambss.models.base import Finding
 from streambss.models.independence.search import Search, Verdict
 from streambss.numerics import Floats
 from streambss.numerics.curve import Curve
-from streambss.numerics.independence import Signal
+from streambss.numerics.independence import Signal, screen
 from streambss.numerics.independence.fit import Batch, Fit, S
 
 LEVEL = 1 / 16  # the outputs' RMS: 24 dB under full scale is room for the crest of almost any source
@@ -64,7 +64,7 @@ class Publisher(Generic[S]):
             distance = np.mean(np.square(y - reference)[:, held.stage.inner])
             if held.frames >= batch.frames and distance < fit.error:
                 self._doubted = False
-                if held.frames > batch.frames and batch.frames < self._search.window:
+                if held.frames > batch.frames and batch.frames < 3 * self._search.window // 4:
                     return False
                 frames = min(held.frames + fresh, _MOST_AVERAGED * batch.frames)
                 fit = replace(held.towards(fit, fresh / frames), frames=frames)
@@ -99,7 +99,7 @@ def _tamed(curve: Curve) -> Curve:
     """Past deep saturation the end slopes are huge, and one stray sample would pull the output's gain down."""
     knots, values = curve.knots, curve.values
     span, overshoot = knots[-1] - knots[0], _OVERSHOOT * (values[-1] - values[0])
-    low, high = np.clip(overshoot / np.maximum(curve.slopes[[0, -1]], 1e-300), 1e-11 * np.abs(knots).max(), span)
+    low, high = screen.margins(curve, _OVERSHOOT)
     below, above = np.clip(curve([knots[0] - low, knots[-1] + high]), values[0] - overshoot, values[-1] + overshoot)
     knots = np.concatenate(
         [[knots[0] - low - span, knots[0] - low], knots, [knots[-1] + high, knots[-1] + high + span]]

@@ -12,7 +12,7 @@ from streambss.inverse import Inverse
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, newton, sfd
 from streambss.numerics.independence.evidence import dependence, looks_gaussian
-from streambss.numerics.independence.fit import Batch, Fit, S
+from streambss.numerics.independence.fit import FAINT, Batch, Fit, S
 from streambss.numerics.independence.stages import Filter
 from streambss.settings import Settings
 from streambss.status import State
@@ -21,10 +21,13 @@ _WINDOW = 1 << 16  # frames that a fit looks at; later fits are averaged
 PROBE = 8192  # frames that a test looks at
 _RUNG = 4  # the most by which a batch grows from one fit to the next: small fits are cheap, and start the large ones
 _LARGEST_SEARCH = 16_384  # frames; other starts are tried on no more
-_LARGEST_SURVEY = 32_768  # frames in which a faint filter or mixture is looked for
 _ROUNDS = 5
 _NEGLIGIBLE = 0.002  # dependence that noise or a cut filter leaves, and no other start would remove
+_RIVALS = 1.7  # fits whose dependence is within this factor of the least are told apart by J
+_SPARSE = 0.4  # with this share of the samples at one value, the signal was nowhere near Gaussian
+_RANGE = 8  # of a straight start, as wide as the Gaussianizing one
 _NEARLY_STRAIGHT = 300  # times a parameter's noise: a curve that bends more is not worth testing against a line
+_CHANCE_NATS = 45  # fits to Gaussian sources gained up to 36 over their start
 _SPLINE_NATS = 20  # what a spline gains over a straight line by chance, with a margin
 
 
@@ -95,7 +98,7 @@ class Search(ABC, Generic[S]):
         start = Fit(batch.gaussianizers, self.whitening(x))
         white = start.stage.apply(x)
         verdict = self.unfit(batch, white)
-        if verdict is None and dependence(x[:, -_LARGEST_SURVEY:]) < _NEGLIGIBLE / 4:
+        if verdict is None and not dependence(x):
             verdict = self.independent
         return start, verdict
 
@@ -111,10 +114,11 @@ class Search(ABC, Generic[S]):
         return fit, verdict
 
     def candidates(self, batch: Batch) -> Iterator[Fit[S]]:
-        curves = batch.gaussianizers
-        if self.settings.start == "identity":
-            curves = tuple(Curve(curve.knots, curve.knots - curve.knots[0]) for curve in curves)
-        tables = [table / (table[-1] - table[0]) * 8 for table in batch.tables(curves)]
+        """Every start, the likeliest first."""
+        tables = [curve.values for curve in batch.gaussianizers]
+        sparse = any(cells.ties.max() > _SPARSE for cells in batch.cells)
+        if self.settings.start == "identity" or (sparse and not self.settings.start):
+            tables = [(cells.knots - cells.knots[0]) / np.ptp(cells.knots) * _RANGE for cells in batch.cells]
         x = batch.look_up(tables)
         for stage in self.starts(x - x.mean(1, keepdims=True)):
             yield Fit(batch.curves(tables), stage).normalised(batch)
@@ -137,22 +141,22 @@ class Search(ABC, Generic[S]):
 
     def _best(self, batch: Batch, fit: Fit[S] | None) -> Fit[S]:
         """Other starts are tried for as long as the best fit may be a local minimum."""
-        candidates, probe = self.candidates(batch), batch.latest(PROBE).samples
+        candidates, probe = self.candidates(batch), batch.latest(PROBE)
         best = self._converge(batch, fit or next(candidates))
         if batch.frames > _LARGEST_SEARCH or self._is_spoiled(batch, best):
             return best
-
-        def rank(each: Fit[S]) -> tuple[float, float]:
-            # Dependence comes first, since on clipped input J rewards a fit that leaves the ties in the output.
-            left = max(dependence(each.outputs(probe)), _NEGLIGIBLE)
-            return left, each.cost + each.stage.weights.size / batch.frames
-
-        least = rank(best)
-        while (least[0] > _NEGLIGIBLE or best.information < self.convincing) and (start := next(candidates, None)):
+        fits = [(best, dependence(best.outputs(probe.samples)))]
+        while all(
+            left > _NEGLIGIBLE or each.information < self.convincing or each.visible < FAINT for each, left in fits
+        ):
+            if not (start := next(candidates, None)):
+                break
             rival = self._converge(batch, start)
-            if (its := rank(rival)) < least:
-                best, least = rival, its
-        return best
+            fits.append((rival, dependence(rival.outputs(probe.samples))))
+        # On clipped input J also rewards a fit that only leaves the ties in the output, and that one stays dependent.
+        least = min(left for _, left in fits)
+        sound = (each for each, left in fits if left <= _RIVALS * least + _NEGLIGIBLE)
+        return min(sound, key=lambda each: each.cost + each.stage.weights.size / batch.frames)
 
     def _converge(self, batch: Batch, fit: Fit[S]) -> Fit[S]:
         """Rounds, until neither the kernels nor the stage have further to go."""
@@ -189,10 +193,17 @@ class Search(ABC, Generic[S]):
             return verdict
         if (left := dependence(y)) > _NEGLIGIBLE and left > dependence(probe.gaussianized) / 3:
             return MISFIT
+        if fit.visible < FAINT and self._adds_nothing(batch, fit):
+            return self.gaussian
         # One Gaussian source among others can be told from them, but one alone shows no phase.
         if sum(looks_gaussian(row, fit.stage.weights.shape[1] / batch.frames) for row in y) >= min(2, len(y)):
             return self.gaussian
         return self.settled
+
+    def _adds_nothing(self, batch: Batch, fit: Fit[S]) -> bool:
+        """Whether Gaussian sources explain `batch` as well. If the stage does little, a curve can fake any density."""
+        gaussian = Fit(batch.gaussianizers, self.whitening(batch.gaussianized), widths=fit.widths)
+        return (newton.cost(batch, gaussian) - newton.cost(batch, fit)) * batch.frames < _CHANCE_NATS
 
 
 def warm_up() -> None:

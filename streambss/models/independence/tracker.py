@@ -4,14 +4,13 @@ from dataclasses import replace
 from typing import Generic
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streambss.inverse import Inverse
 from streambss.models.base import Finding
 from streambss.models.independence.publisher import Publisher
 from streambss.models.independence.search import PROBE, Search, Verdict
-from streambss.numerics import Floats
 from streambss.numerics.histogram import Histogram
+from streambss.numerics.independence import screen
 from streambss.numerics.independence.fit import Batch, Fit, S
 from streambss.numerics.independence.watch import Watch
 from streambss.numerics.window import Window
@@ -24,7 +23,6 @@ _LONGEST_SECONDS = 3
 _LONGEST_REST = 1 << 24  # frames between fits
 _THINNING = 12  # by which the rest between fits grows while they agree
 CONVINCING = 16_384  # frames; with fewer, finding nothing may only mean that it is too early
-_STILL = 32  # repeats of one frame that are silence or a fault, and no signal
 
 
 def memory(settings: Settings) -> int:
@@ -76,14 +74,14 @@ class Tracker(Generic[S]):
     def _look(self, window: Window, final: bool) -> None:
         """Two alarms in a row begin a new stretch. One alone is chance, or a passing fault."""
         newest = window.latest(min(_LOOK, window.count - self._since))
-        newest = newest[:, _moving(newest)]
+        newest = newest[:, screen.moving(newest)]
         if self._watch is None or newest.shape[1] < _LOOK // 2:
             self._alarmed = False
             return
         before, self._alarmed = self._alarmed, self._watch.alarmed(newest)
         if self._alarmed and (before or final):
             recent = window.latest(min(window.count - self._since, self._longest_gap + 4 * _LOOK))
-            frames = np.arange(recent.shape[1])[_moving(recent)]
+            frames = np.arange(recent.shape[1])[screen.moving(recent)]
             onset = frames[self._watch.onset(recent[:, frames], _LOOK // 2)]
             self._begin(window.count - recent.shape[1] + int(onset))
             self._publisher.doubt()
@@ -96,10 +94,10 @@ class Tracker(Generic[S]):
             self._begin(max(self._since + (window.count - self._since) // 8, window.count - CONVINCING))
             self._onset = self._onset if self._convinced else onset
         recent = window.latest(min(self._window, window.count - self._since))
-        samples = recent[:, _moving(recent)]
-        needed = (
-            min(self._fit.frames, 3 * self._window // 4) if self._fit else MIN_WINDOW if final else self._first // 2
-        )
+        samples = recent[:, screen.moving(recent)]
+        if self._fit:
+            samples = samples[:, screen.plausible(samples, self._fit.curves)]
+        needed = 3 * min(self._fit.frames, self._window) // 4 if self._fit else MIN_WINDOW
         if samples.shape[1] < needed:
             self._fit_due = window.count + max(needed - samples.shape[1], self._gap(window.count))
             return
@@ -107,8 +105,8 @@ class Tracker(Generic[S]):
         fresh = min(window.count - self._seen, samples.shape[1])
         for histogram, row in zip(self._histograms, samples, strict=True):
             histogram.add(row[-fresh:])
-        batch = Batch(samples, tuple(histogram.gaussianizer() for histogram in self._histograms))
-        self._convinced = final or batch.frames >= CONVINCING
+        batch = Batch(samples, tuple(screen.without_clicks(each.gaussianizer()) for each in self._histograms))
+        self._convinced = batch.frames >= CONVINCING or (final and self.findings[0].inverse.is_identity)
         before, searched = self.verdict, self._solve(batch)
         self._repeats = self._convinced * (1 + self._repeats * (self.verdict == before))
         assert self.verdict
@@ -123,8 +121,8 @@ class Tracker(Generic[S]):
             self._rest = batch.frames // 4
             self._since = self._onset = window.count - self._rest
             self._fit = replace(self._fit, frames=self._rest)
-        elif batch.frames < self._window:
-            self._rest = max(self._first, min(batch.frames, self._window - batch.frames))
+        elif recent.shape[1] < self._window:
+            self._rest = max(self._first, min(batch.frames, self._window - recent.shape[1]))
         else:
             self._rest = min(max(self._window, _THINNING * self._rest), _LONGEST_REST)
         self._seen, self._fit_due = window.count, window.count + self._rest
@@ -139,12 +137,3 @@ class Tracker(Generic[S]):
 
     def _gap(self, count: int) -> int:
         return min(max(_LOOK, (count - self._since) // _LOOKS_PER_AGE), self._longest_gap)
-
-
-def _moving(samples: Floats) -> NDArray[np.bool_] | slice:
-    """An index of the frames that are not part of a long run of one value."""
-    repeats = (samples[:, 1:] == samples[:, :-1]).all(0)
-    if np.count_nonzero(repeats) < _STILL:
-        return slice(None)
-    runs = np.concatenate([[0], np.cumsum(~repeats)])
-    return np.asarray(np.bincount(runs)[runs] <= _STILL)

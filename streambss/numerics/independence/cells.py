@@ -17,7 +17,7 @@ class Cells:
     def __init__(self, samples: Floats, knots: Floats) -> None:
         self.knots = knots
         self._cell, self._part = np.empty(len(samples), np.uint8), np.empty(len(samples), np.float32)
-        self.shares = _place(samples, knots, self._cell, self._part) / len(samples)
+        self.shares = _place(np.ascontiguousarray(samples), knots, self._cell, self._part) / len(samples)
         """The share of the samples in each cell."""
 
     @cached_property

@@ -39,9 +39,9 @@ def descend(
         else:
             break
         change = new_gradient - gradient
-        if (curvature := move @ change) > 0:
+        if (curvature := float(move @ change)) > 0:
             past.append((move, change, curvature))
-            scale = curvature / (change @ precondition(change))
+            scale = curvature / float(change @ precondition(change))
         point, value, gradient = point + move, new_value, new_gradient
     return point, value
 

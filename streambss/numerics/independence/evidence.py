@@ -13,6 +13,7 @@ _CHANCE_ALONE = 30  # and one of its terms passes this once in a million
 _LEAST_NEGENTROPY = 0.008  # a tenth of the Laplace density's; the residual of steady music has this much
 _DITHER = 0.2  # ranks would magnify what is left of the filter around each level of a discrete source
 _SEED = 0x5EED_D17E  # not one that a simulated source is likely to share
+_CHANCE_NATS = 25  # of negentropy, which a free curve finds in a Gaussian
 _LAGS = 32
 _BLOCK = 128  # frames over which loudness is judged
 
@@ -38,7 +39,7 @@ def dependence(y: Signal) -> float:
 def looks_gaussian(y: Signal, fitted: float) -> bool:
     """Whether one channel's negentropy is within chance, after a fit with `fitted` weights for each frame."""
     negentropy = 0.5 * np.log(2 * np.pi * np.e * (y.var() + 1e-30)) - entropy(y, 0.3, np.empty_like(y))
-    return bool(negentropy < 25 / len(y) + max(fitted, _LEAST_NEGENTROPY))
+    return bool(negentropy < _CHANCE_NATS / len(y) + max(2 * fitted, _LEAST_NEGENTROPY))
 
 
 def loudness_moves(y: Signal) -> bool:

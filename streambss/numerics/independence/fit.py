@@ -15,6 +15,7 @@ from streambss.numerics.independence.stages import Stage
 
 S = TypeVar("S", bound=Stage)
 
+FAINT = 0.2  # of `Fit.visible`: a stage that does so little leaves the curves open to every bias
 _MOST_INFORMATION = 40  # a discrete source has more, but then the kernel's width limits the accuracy
 _CURVE_PARAMETERS = 40  # what the curves come to, beside the weights
 
@@ -28,7 +29,7 @@ class Batch:
 
     @property
     def frames(self) -> int:
-        return self.samples.shape[1]
+        return len(self.samples[0])
 
     @cached_property
     def cells(self) -> list[Cells]:
@@ -82,7 +83,7 @@ class Fit(Generic[S]):
     @property
     def error(self) -> float:
         """A generous estimate of the share of an output's power that is error."""
-        return (_CURVE_PARAMETERS + 2 * self.stage.weights.shape[1]) * self.noise / min(1, 2.5 * self.visible)
+        return (_CURVE_PARAMETERS + 2 * len(self.stage.weights[0])) * self.noise / min(1, 2.5 * self.visible)
 
     def outputs(self, samples: Floats) -> Signal:
         x = np.empty(samples.shape, np.float32)

@@ -12,17 +12,19 @@ import numpy as np
 from streambss.numerics import Floats
 from streambss.numerics.independence import Signal, scores
 from streambss.numerics.independence.descent import descend
-from streambss.numerics.independence.fit import Batch, Fit, S
+from streambss.numerics.independence.fit import FAINT, Batch, Fit, S
 from streambss.numerics.independence.spline import Spline
 
 Entropy = Callable[[Signal, float, Signal], float]
 """The model of a source: from an output and a kernel width to its entropy, with its score written to the third."""
 
-_FIRST_WIDTH = 0.5  # standard deviations: wide enough to smooth over most local minima
+# Kernel widths are in standard deviations. The first smooths over most local minima. The last is that for a Gaussian
+# and 1,000 frames. A faint stage is outweighed by the bias of a wide kernel, and by the noise of a narrow one.
+_WIDTHS, _FAINT_WIDTHS = (0.5, 0.24), (0.2, 0.3)
+_WIDTH_DECAY = 1 / 7  # the best width for a score falls as this power of the frames
 _LEAST_WIDTH = 0.03  # a discrete source would narrow it without end, and turn the curve into a staircase
 _OVERFIT = 0.6  # weights can move outputs by the root of their number a frame, so finer detail would be their own work
 _NARROWING = 2.5  # the most by which one round narrows a kernel
-_WIDTH, _WIDTH_DECAY = 0.24, 1 / 7  # for a Gaussian and 1,000 frames; a score's best width falls as this power
 _TOLERANCE = 0.1  # nats over the whole batch, for each channel: far less than one parameter's chance gain of 0.5
 _MAX_STEPS = 60
 _MAX_MOVE = 1.0  # in a log slope or a weight
@@ -32,8 +34,14 @@ def refine(batch: Batch, fit: Fit[S], straight: bool = False, entropy: Entropy =
     """One round: choose the splines and the kernel widths for `fit`, and descend. `straight` keeps the curves so."""
     criterion = Criterion(batch, fit, straight, entropy)
     tolerance = _TOLERANCE * len(fit.curves) / batch.frames
-    point, cost = descend(criterion, criterion.precondition, criterion.start, tolerance, _MAX_STEPS, _MAX_MOVE)
-    return replace(criterion.fit(point), cost=cost)
+    point, least = descend(criterion, criterion.precondition, criterion.start, tolerance, _MAX_STEPS, _MAX_MOVE)
+    return replace(criterion.fit(point), cost=least)
+
+
+def cost(batch: Batch, fit: Fit[S]) -> float:
+    """J, for the splines nearest to the curves of `fit`."""
+    criterion = Criterion(batch, fit)
+    return criterion(criterion.start)[0]
 
 
 class Criterion(Generic[S]):
@@ -42,8 +50,7 @@ class Criterion(Generic[S]):
     def __init__(self, batch: Batch, fit: Fit[S], straight: bool = False, entropy: Entropy = scores.entropy) -> None:
         self._batch, self._entropy = batch, entropy
         pairs = zip(batch.cells, batch.tables(fit.curves), strict=True)
-        self._widths = np.full(len(fit.curves), _FIRST_WIDTH) if fit.widths is None else fit.widths
-        self._splines = [Spline(cells, table, batch.frames, straight) for cells, table in pairs]
+        self._splines = [Spline(cells, table, batch.frames, fit.visible < FAINT, straight) for cells, table in pairs]
         coefficients = np.array([spline.start for spline in self._splines])
         self._split = coefficients.size
 
@@ -55,19 +62,22 @@ class Criterion(Generic[S]):
         self._stage = fit.stage.weighted(weights)
         self.start = np.concatenate([coefficients.ravel(), weights.ravel()])
 
+        explained = ((weights @ covariance) ** 2 / np.diag(covariance)).max(0).reshape(len(x), -1).max(1)
+        self._visible = visible = np.minimum(1, 2 * (1 - explained) + 0.02)
+
         y = self._stage.apply(x)
+        first, last = _FAINT_WIDTHS if visible.min() < FAINT else _WIDTHS
+        self._widths = np.full(len(y), first) if fit.widths is None else fit.widths
         self._information = self._measure(y)
         if fit.widths is not None:
             # The sharper a density, the finer the detail that is worth resolving.
-            suited = _WIDTH * (batch.frames / 1000) ** -_WIDTH_DECAY / np.sqrt(self._information)
+            suited = last * (batch.frames / 1000) ** -_WIDTH_DECAY / np.sqrt(self._information)
             least = max(_LEAST_WIDTH, _OVERFIT * np.sqrt(weights.shape[1] / batch.frames))
             self._widths = np.maximum(suited, self._widths / _NARROWING).clip(least)
             self._information = self._measure(y)
 
         # By Bussgang's theorem the curves and the weights hardly interact, so the Hessian is taken block by block.
         stiffness = (self._information @ weights**2).reshape(len(x), -1).sum(1)
-        explained = ((weights @ covariance) ** 2 / np.diag(covariance)).max(0).reshape(len(x), -1).max(1)
-        self._visible = visible = np.minimum(1, 2 * (1 - explained) + 0.02)
         hessians = [spline.hessian(*each) for spline, *each in zip(self._splines, stiffness, visible, strict=True)]
         self._curve_steps, self._weight_steps = np.linalg.inv(hessians), np.linalg.inv(covariance)
 
@@ -78,14 +88,14 @@ class Criterion(Generic[S]):
         y = stage.apply(x)
         psi = np.empty_like(y)
         log_gain, gain_gradient = stage.log_gain()
-        cost = sum(map(self._entropy, y, self._widths, psi)) - log_gain
+        total = sum(map(self._entropy, y, self._widths, psi)) - log_gain
 
         gradients, pulls = [], stage.apply_transposed(psi)
         for i, (spline, cells) in enumerate(zip(self._splines, self._batch.cells, strict=True)):
             own, gradient = spline.cost(coefficients[i], rises[i], cells.gather(pulls[i]) / self._batch.frames)
-            cost += own
+            total += own
             gradients.append(gradient)
-        return cost, np.concatenate([*gradients, (stage.correlate(psi, x) - gain_gradient).ravel()])
+        return total, np.concatenate([*gradients, (stage.correlate(psi, x) - gain_gradient).ravel()])
 
     def precondition(self, gradient: Floats) -> Floats:
         channels = len(self._splines)
@@ -110,4 +120,4 @@ class Criterion(Generic[S]):
         psi = np.empty_like(y)
         for output, width, score in zip(y, self._widths, psi, strict=True):
             self._entropy(output, width, score)
-        return np.maximum(1.0, np.square(psi, out=psi).mean(1).astype(float))
+        return np.array(np.square(psi, out=psi).mean(1).clip(1), float)

@@ -64,7 +64,7 @@ def iterates(batch: Batch, fit: Fit[S], step: float = STEP) -> Iterator[Fit[S]]:
 def _pair_scores(y: Signal, stage: Stage, width: float, rng: np.random.Generator) -> Signal:
     """β of eq. 20: for a random lag within a filter, or for the channels of a matrix paired at random."""
     if isinstance(stage, Filter):
-        pairs = [(0, 0, rng.integers(1, max(2, len(stage.taps))))]
+        pairs = [(0, 0, int(rng.integers(1, max(2, len(stage.taps)))))]
     else:
         order = rng.permutation(len(y))
         pairs = [(first, second, 0) for first, second in zip(order[::2], order[1::2], strict=False)]

@@ -6,9 +6,11 @@ from streambss.numerics import Floats
 from streambss.numerics.independence.cells import Cells
 
 _SIZE, _SIZE_GROWTH = 12, 0.27  # coefficients for 1,000 frames, and the power of the frames by which they grow
-_PRIOR, _PRIOR_GROWTH = 0.4, 0.3  # it grows because the entropy estimate's pull on the sparse tails does
+_PRIOR, _PRIOR_GROWTH = 0.7, 0.3  # it grows because the entropy estimate's pull on the sparse tails does
 _GENTLE = 0.01  # the squared change of log slope beyond which the prior gives way, so that a knee stays sharp
 _NEIGHBOURS = np.linspace(-0.3, 0.3, 6)[:, None]  # standard deviations over which a density is judged
+_SUPPORT = 5  # the freedom of a curve falls where its output has a density below the inverse of this
+_TAIL_FREEDOM = 0.05  # and to this in the far tails. After a faint stage nothing would hold them, so they get none
 _BLUR = np.hanning(15)[1:-1]  # cells over which a slope is judged
 
 
@@ -26,13 +28,13 @@ def basis(places: Floats, size: int) -> Floats:
 class Spline:
     """The curves near `table`, for a fit to the `frames` samples in `cells`; only straight ones if `straight`."""
 
-    def __init__(self, cells: Cells, table: Floats, frames: int, straight: bool = False) -> None:
+    def __init__(self, cells: Cells, table: Floats, frames: int, faint: bool, straight: bool = False) -> None:
         shares, runs = cells.shares, np.diff(cells.knots)
         self._runs = runs / runs.sum()
         self._masses = np.convolve(shares, [0.5, 0.5])
         rises = np.maximum(np.diff(table), 1e-5 / len(table))
         size = 1 if straight else int(_SIZE * (frames / 1000) ** _SIZE_GROWTH)
-        self._basis = np.ones((len(runs), 1)) if straight else basis(_places(shares, self._runs, rises), size)
+        self._basis = np.ones((len(runs), 1)) if straight else basis(_places(shares, self._runs, rises, faint), size)
 
         weighted = (shares + 0.05 / frames)[:, None] * self._basis
         self._gram = weighted.T @ self._basis
@@ -78,19 +80,20 @@ def _rewards(cells: Cells, rises: Floats) -> Floats:
     x = np.append(0, np.cumsum(rises))
 
     def spread(masses: Floats) -> Floats:
-        return np.diff(np.interp(x + _NEIGHBOURS, x, np.append(0, np.cumsum(masses))).mean(0))
+        below: Floats = np.interp(x + _NEIGHBOURS, x, np.append(0, np.cumsum(masses))).mean(0)
+        return np.diff(below)
 
     tied = np.clip(cells.shares - 2 * spread(cells.shares), 0, cells.ties)
     rewards = cells.shares - tied + spread(tied)
     return np.asarray(rewards / rewards.sum())
 
 
-def _places(shares: Floats, runs: Floats, rises: Floats) -> Floats:
+def _places(shares: Floats, runs: Floats, rises: Floats, faint: bool) -> Floats:
     """Each cell's place from 0 to 1 on the spline's axis, which stretches where the curve needs freedom.
 
     That is where it has samples, where it climbs and where its slope changes, but not far out in the tails.
     """
-    supported = np.minimum(1, 0.05 + 5 * shares / rises)
+    supported = np.minimum(1, (0 if faint else _TAIL_FREEDOM) + _SUPPORT * shares / rises)
     slopes = np.convolve(rises, _BLUR) / np.convolve(runs, _BLUR)
     bends = supported * np.abs(np.diff(np.log(slopes[len(_BLUR) // 2 :][: len(runs) + 1])))
     lengths = shares + supported * rises / (supported @ rises) + bends / (bends.sum() + 2)

@@ -37,12 +37,12 @@ class Stage(ABC):
 
     def apply(self, x: Signal) -> Signal:
         y = np.zeros(x.shape, np.float32)
-        _combine(self.weights, *self._rows(x), y)
+        _combine(np.ascontiguousarray(self.weights), *self._rows(x), y)
         return y
 
     def correlate(self, signal: Signal, x: Signal) -> Floats:
         """The mean product of each channel of `signal` with each row of `x`: a gradient in the weights."""
-        return _correlate(signal, *self._rows(x)) / x.shape[1]
+        return _correlate(np.ascontiguousarray(signal), *self._rows(x))
 
     def apply_transposed(self, signal: Signal) -> Signal:
         return self._transposed().apply(signal)
@@ -66,7 +66,7 @@ class Stage(ABC):
 @dataclass(frozen=True, eq=False)
 class Matrix(Stage):
     def log_gain(self) -> tuple[float, Floats]:
-        return float(np.linalg.slogdet(self.weights)[1]), np.linalg.inv(self.weights).T
+        return float(np.linalg.slogdet(self.weights)[1]), np.linalg.inv(self.weights).T.astype(float)
 
     @staticmethod
     def covariance(x: Signal) -> Floats:
@@ -147,5 +147,5 @@ def _correlate(signal: Signal, flat: Signal, offsets: Offsets) -> Floats:
                 total, row = np.float32(0), flat[offsets[k] + start :]
                 for n in range(len(block)):
                     total += block[n] * row[n]
-                sums[i, k] += total
+                sums[i, k] += total / signal.shape[1]
     return sums

@@ -88,7 +88,7 @@ def entropy(length: int, y: Signal, width: float, score: Signal) -> float:
 
 def _taper(length: int) -> Signal:
     """A Hann window, scaled so that the coefficients have the signal's power."""
-    return (np.sin(np.pi * (np.arange(length) + 0.5) / length) ** 2 / np.sqrt(3 * length / 16)).astype(np.float32)
+    return np.array(np.sin(np.pi * (np.arange(length) + 0.5) / length) ** 2 / np.sqrt(3 * length / 16), np.float32)
 
 
 def _transform(segments: Signal) -> Signal:
