@@ -1,6 +1,7 @@
 """Time each model through Python, files, pipes, ZeroMQ and a sound card, each beside its baseline.
 
-The ratio is the baseline's time over ours. The sound card needs jackd2 and libportaudio2.
+The ratio is the baseline's time over ours. The sound card needs jackd2 and libportaudio2. So that all of it takes
+minutes, each model gets the hour with its fewest channels and a minute with more; `--seconds 3600` gives it to all.
 """
 
 import argparse
@@ -22,9 +23,9 @@ from trials import PROGRAM, Case
 
 BASELINES = {"python": "SciPy applying", "file": "soundfile copy", "pipe": "Python copy", "zeromq": "pyzmq relay"}
 PARTS = (*BASELINES, "node", "blocks", "card", "start", "compile")
-HOUR_SAMPLES_A_SECOND = 16_000  # over all channels, so that the whole table takes minutes, not hours
-NODE_SAMPLES = 20_000_000
-LIVE_SECONDS = 4
+LONG_RATE = 16_000  # of signals past ten seconds: the built-in speech's own
+NODE_SAMPLES = 15_000_000
+LIVE_SECONDS = 3
 
 
 def table(title: str, *columns: str):
@@ -126,17 +127,18 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--models", nargs="+", choices=("curve", "wiener", "pnl"), default=("curve", "wiener", "pnl"))
     parser.add_argument("--channels", nargs="+", type=int, default=(1, 2, 16))
-    parser.add_argument("--seconds", nargs="+", type=float, default=(1, 3600))
-    parser.add_argument("--rate", type=int, help="by default 48 kHz, but 16 kHz over the channels past a minute")
+    parser.add_argument("--seconds", nargs="+", type=float, help="by default 1, and 3600 or 60")
+    parser.add_argument("--rate", type=int, help="by default 48 kHz, and 16 kHz past ten seconds")
     asked = parser.parse_args()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-    def rate(channels: int, seconds: float) -> int:
-        return asked.rate or (CARD_RATE if seconds <= 60 else HOUR_SAMPLES_A_SECOND // channels)
+    def lengths(model: str, channels: int) -> list[tuple[int, float]]:
+        long = 3600 if channels == (2 if model == "pnl" else 1) else 60
+        return [(asked.rate or (CARD_RATE if s <= 10 else LONG_RATE), s) for s in asked.seconds or (1, long)]
 
     with tempfile.TemporaryDirectory() as name:
         shapes = [(model, n) for model, n in product(asked.models, asked.channels) if model != "pnl" or n > 1]
-        cases = [Case(Path(name), *shape, rate(shape[1], s), s) for shape, s in product(shapes, asked.seconds)]
+        cases = [Case(Path(name), *shape, *length) for shape in shapes for length in lengths(*shape)]
         live = [Case(Path(name), *shape, CARD_RATE, LIVE_SECONDS) for shape in shapes]
         each_model = list({case.model: case for case in reversed(live)}.values())[::-1]
         for case in each_model:  # so that no time below holds a compilation
