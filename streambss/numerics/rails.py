@@ -16,7 +16,8 @@ DEPTH = 0.25  # of the signal's range: how far in from its extreme the samples a
 WIDTHS = np.r_[1e-12, np.geomspace(1e-6, 0.03, 31)]  # of the range: exact rails, then ever noisier ones
 REACH = 3.6  # a pile is compared with the band that reaches this many times as far in
 CONTRAST = 3  # it must hold this many times more; the peak of a sine holds about as much
-EXCESS, NOISY_EXCESS = 8, 40  # and these samples on top, since small counts are mostly chance
+EXACT_CONTRAST = 1.5  # enough for an ample pile of one value, as where rounding has flattened a soft curve
+EXCESS, AMPLE = 8, 40  # samples on top of that, since small counts are mostly chance
 MIN_VISITS = 3  # one flat peak is no rail, nor are peaks that never last two samples
 MAX_SHARE = 0.75  # a level held for more of the time is where the signal rests
 SYMMETRY = 1e-4  # a converter's two rails differ by one step
@@ -122,13 +123,15 @@ def _pile(values: Floats, times: np.ndarray, span: float) -> _Rail | None:
     counts = depths.searchsorted(WIDTHS * span, "right")
     edges = depths[np.minimum(counts, len(depths) - 1)]  # the first sample outside: this steps over empty levels
     inside = depths.searchsorted(REACH * edges, "right") - counts
-    stands = counts >= CONTRAST * inside + np.where(counts > counts[0], NOISY_EXCESS, EXCESS)
+    stands = counts >= CONTRAST * inside + AMPLE
+    stands[0] = counts[0] >= min(CONTRAST * inside[0] + EXCESS, EXACT_CONTRAST * inside[0] + AMPLE)
     if not stands.any():
         return None
     width = 2 * max(depths[counts[stands.argmax()] - 1], WIDTHS[0] * span)  # with the stragglers of the noise
     count, clear = depths.searchsorted([width, 1.25 * width], "right")
     reach = REACH * depths[clear] if clear < len(depths) else math.inf
-    if reach > DEPTH * span or count < CONTRAST * (depths.searchsorted(reach, "right") - count):
+    contrast = EXACT_CONTRAST if stands[0] else CONTRAST
+    if reach > DEPTH * span or count < contrast * (depths.searchsorted(reach, "right") - count):
         return None
     on = top - values <= width
     values, times = values[on], times[on]
@@ -139,6 +142,7 @@ def _pile(values: Floats, times: np.ndarray, span: float) -> _Rail | None:
     noise = float(np.sqrt(np.mean((values[values >= level] - level) ** 2)))  # the inner half is mixed with signal
     # Noise is new in every sample and falls on both sides. A pile that is smooth in time, or that trails off
     # inwards, is a soft curve, whose values still tell something.
-    rough = np.abs(np.diff(values)[stays]).mean() >= 0.75 * noise
+    steps = np.diff(values) * stays
+    rough = np.abs(steps[stays]).mean() >= 0.75 * noise and np.sign(steps[1:] * steps[:-1]).sum() <= 0
     even = level - np.quantile(values, 0.2) <= 2.5 * noise
     return _Rail(level, noise) if rough and even else None

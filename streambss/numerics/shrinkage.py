@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from streambss.numerics.fourier import LINE, Singles, Transform, aligned, analyse, inlined, plan, synthesise
 
 # Pairs hold for the first and the last sweep. All come from a search on speech and music clipped to 3 to 20 dB.
-FLOOR = 12.0, 6e-5  # power per bin at 44.1 kHz; it falls geometrically
+FLOOR = 9.0, 1e-5  # power per bin at 44.1 kHz; it falls geometrically
 MOMENTUM = 0.89, 0.82
-PUSH = 0.065, 0.3  # of a clipped sample off its rail, in roots of the floor: the truth lies beyond it, not on it
-STEP = 1.3
+PUSH = 0.065, 0.45  # of a clipped sample off its rail, in roots of the floor: the truth lies beyond it, not on it
+STEP = 1.45
 TAPER = 1.33  # the window is this power of a sine
-AVERAGED = 0.42  # the share of the sweeps, from the end, whose mean is the result: no one floor suits all sounds
-TYPICAL_RUN = 20  # clipped samples in a row, at 44.1 kHz
+AVERAGED = 0.35  # the share of the sweeps, from the end, whose mean is the result: no one floor suits all sounds
+TYPICAL_RUN = 22  # clipped samples in a row, at 44.1 kHz
 
 HOPS = 4  # in a frame. A sweep takes every other frame, and the next sweep takes those between
 POOLED = 2  # frames on each side that share in a bin's power, at half weight
@@ -80,7 +80,9 @@ def start(s: Stretch) -> None:
         if s.side[n]:
             run += 1
         elif run:
-            weight = np.sqrt(TYPICAL_RUN * s.density / run)  # a run's samples say much the same, so each counts less
+            weight = (
+                1 + run / (TYPICAL_RUN * s.density)
+            ) ** -0.5  # a run's samples say much the same, so each counts less
             for clipped in range(n - run, n):
                 s.variance[clipped] = weight
             run = 0
