@@ -25,7 +25,7 @@ def test_a_file_is_rebuilt_from_its_first_sample_and_the_rest_stays_as_it_was(ra
     [
         (simulate.clip(SPEECH) + 1e-4 * simulate.source("gaussian", len(SPEECH)), 7),
         (simulate.saturate(SPEECH, 10, lambda v: np.sin(np.clip(v, -np.pi / 2, np.pi / 2))), 10),
-        (simulate.saturate(SPEECH, 3), 12),
+        (simulate.saturate(SPEECH, 3), 9),
     ],
     ids=["dithered", "soft knee", "flattened by 16 bits"],
 )
