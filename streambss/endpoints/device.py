@@ -1,5 +1,6 @@
 """Sound cards, through PortAudio: capture, playback, and both in one callback."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -8,7 +9,7 @@ import numpy as np
 from streambss.endpoints import cards
 from streambss.endpoints.address import Address
 from streambss.endpoints.backlog import Backlog, Playout
-from streambss.endpoints.base import POLL_SECONDS, Endpoint, Sink, Source, Stream
+from streambss.endpoints.base import GRACE_SECONDS, POLL_SECONDS, Endpoint, Sink, Source, Stream
 from streambss.endpoints.cards import Port
 from streambss.endpoints.line import Line
 from streambss.endpoints.pcm import ENCODINGS
@@ -95,7 +96,7 @@ class Playback(Device, Sink):
         # With less than two blocks in hand, it would run dry in every callback.
         self._playout = Playout(max(round(self.backlog * stream.rate), 2 * self._block), stream.channels, self.losses)
         self._scratch = np.empty((self._block, stream.channels), np.float32)
-        self._picks = np.array(self.port.picks)
+        self._picks, self._deadline = np.array(self.port.picks), math.inf
 
     def start(self) -> None:
         def work(played: Samples) -> None:
@@ -120,12 +121,15 @@ class Playback(Device, Sink):
         while self._playing and self._playout.frames:
             time.sleep(self._block / self._rate)
         self.close()
-        self._playout.backlog.drop()
+        self.losses.dropped_frames += self._playout.frames
         self._raise_failure()
 
     @property
     def _playing(self) -> bool:
-        return self._line is not None and self._line.failure is None
+        """Whether it is worth waiting for. After a stop, that is for one backlog and a moment more."""
+        if self.stopping.is_set():
+            self._deadline = min(self._deadline, time.monotonic() + self.backlog + GRACE_SECONDS)
+        return self._line is not None and self._line.failure is None and time.monotonic() < self._deadline
 
 
 def _check_rate(port: Port, rate: float) -> None:

@@ -150,6 +150,9 @@ class PipeOut(Sink):
             with suppress(Empty), explained(f"write {self.name}"):
                 self._patience -= self.stopping.is_set()
                 error = self._results.get(timeout=POLL_SECONDS)
+                if isinstance(error, BrokenPipeError) and self.stopping.is_set():
+                    self._patience = 0  # the same Ctrl-C has ended the reader
+                    break
                 self._under_way, self._patience = None, PATIENCE
                 if isinstance(error, BrokenPipeError):
                     raise EndpointError(f"the program that reads {self.name} has closed it")

@@ -1,5 +1,6 @@
 """ZeroMQ inputs. PULL loses nothing and pushes back; SUB drops the oldest past the backlog."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from threading import Thread
@@ -21,6 +22,7 @@ Message = tuple[bytes, list[Tag]]
 PULL_QUEUE, PULL_QUEUE_BYTES = 4096, 32 << 20
 BATCH_MESSAGES, BATCH_BYTES = 128, 1 << 17
 AT_ONCE_SECONDS = 1e-4  # a message that came as fast was waiting. After any other, looking for more would only delay it
+EVENTS = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
 MONITOR_SECONDS = 1.0  # how often a busy socket's events are read
 
 
@@ -32,8 +34,8 @@ class SocketIn(Source):
         self.stream = bare_stream(address.name, setup)
         self._frame_size = self.stream.channels * self.stream.encoding.size
         self._link = Link(address, kind, binds=False)
-        self._monitor = self._link.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED)
-        self._deaf = False
+        self._monitor = self._link.socket.get_monitor_socket(EVENTS)
+        self._events: deque[int] = deque(maxlen=2)  # the latest
         self._expected: int | None = None  # the sender's offset that should come next
         self._count = 0
 
@@ -61,16 +63,19 @@ class SocketIn(Source):
         self._watch(idle=False)
 
     def _watch(self, idle: bool) -> None:
-        """libzmq hangs up on an oversize message. A socket that connects then stays deaf: it alone never retries."""
-        if idle and self._deaf and not self._monitor.poll(0):
-            self.losses.oversize += 1
-            self._deaf = False
-            self._link.socket.disconnect(self._link.target)
-            self._link.socket.connect(self._link.target)
+        """libzmq hangs up on an oversize message or a wrong peer. Only then does a socket that connects not retry."""
+        link, events = self._link, self._events
+        if idle and not link.binds and events and events[-1] == zmq.EVENT_DISCONNECTED and not self._monitor.poll(0):
+            if events[0] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self.losses.oversize += 1
+            elif not self.notes:
+                self.notes.append(f"the peer at {link.target} was of the wrong kind: pull goes with PUSH, sub with PUB")
+            events.clear()
+            link.socket.disconnect(link.target)
+            link.socket.connect(link.target)
         while self._monitor.poll(0):
-            gone = recv_monitor_message(self._monitor)["event"] == zmq.EVENT_DISCONNECTED
-            self.losses.disconnects += gone
-            self._deaf = gone and not self._link.binds
+            events.append(recv_monitor_message(self._monitor)["event"])
+            self.losses.disconnects += events[-1] == zmq.EVENT_DISCONNECTED
 
     def _unwrap(self, data: bytes) -> Message | None:
         """A message's samples and tags, or `None` if it is torn."""

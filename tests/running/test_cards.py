@@ -55,7 +55,7 @@ def test_capture_and_playback_are_exact(card):
     soundfile.write("in.wav", noise(30_000, seed=1), CARD_RATE)
     with peer(card):
         assert command("run", "device:portaudio?channels=8", "out.wav", "--duration", 0.7, env=card.env).returncode == 0
-        assert command("run", "in.wav", "device:PortAudio?channels=4,5", env=card.env).returncode == 0
+        assert command("run", "in.wav", "device:PortAudio?channels=4,5", "--backlog", 700, env=card.env).returncode == 0
     captured = soundfile.read("out.wav", dtype="float32", always_2d=True)[0]
     assert len(captured) == 0.7 * CARD_RATE
     assert holds(np.tile(LOOP[:, 7:], (2, 1)), captured[10_000:])

@@ -129,6 +129,18 @@ def test_a_stop_is_heard_while_the_reader_takes_nothing():
 
 
 @posix
+def test_a_reader_that_ends_at_the_same_ctrl_c_is_no_failure():
+    with started(*STREAMBSS, "run", "-", "-", *BARE, stdin=PIPE, stdout=PIPE, stderr=PIPE) as process:
+        process.stdin.write(noise(1000).tobytes())
+        process.stdin.flush()
+        process.stdout.read(4 * (1000 - RATE // 100))
+        process.stdout.close()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 0
+        assert b"output dropped frames" in process.stderr.read()
+
+
+@posix
 def test_on_a_terminal_keys_steer_a_live_run_and_the_status_line_follows(take):
     import pty
     import termios

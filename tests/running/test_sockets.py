@@ -98,6 +98,14 @@ def test_an_oversize_message_is_refused_and_the_stream_goes_on(ipc, socket, bind
     np.testing.assert_array_equal(recorded(), noise(900))
 
 
+def test_a_peer_of_the_wrong_kind_is_named(ipc, socket):
+    socket(zmq.PUB, bind=f"{ipc}/in")
+    runner = Runner(f"pull+{ipc}/in", "out.wav", plan())
+    with running(runner):
+        until(lambda: runner.stats().notes, 5)
+    assert "wrong kind" in runner.stats().notes[0] and runner.source.losses.oversize == 0
+
+
 def test_peers_may_start_late_and_restart(socket):
     inward, outward = (f"tcp://127.0.0.1:{free_port()}" for _ in range(2))
     runner = Runner(f"pull+{inward}", f"push+{outward}", plan(), max_latency_ms=0)
