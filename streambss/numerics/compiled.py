@@ -7,11 +7,25 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk and release the GIL.
 
     Sums may be reordered and fused, so that they vectorise. NaN and infinity keep their meaning.
     """
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
-    return cast(Function, compile_(function))
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def bare_kernel(function: Function) -> Function:
+    """A `kernel` that neither makes nor returns an array, and so need not count references to the views it takes.
+
+    The counting is atomic, and doubles the time of a kernel that runs many short loops.
+    """
+    return cast(Function, numba.njit(cache=True, _nrt=False, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel, compiled only within it. Each level of calls would have all below it optimised again."""
+    return cast(Function, numba.njit(inline="always")(function))

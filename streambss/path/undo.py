@@ -10,8 +10,8 @@ from streambss.numerics.compiled import kernel
 from streambss.path.lanes import MAX_NOTICE, MAX_REACH, Bank, Lane, Lanes
 
 HOP = 32  # frames between the servo's decisions
-SERVO = 0.02  # its corner, as a share of the coupling's: faster lets the bass move the offset, slower lets errors grow
-SMOOTHING, TRIMMING = 20, 0.1  # the corners of its averaging and of its integral term, relative to its own
+SERVO = 0.04  # its corner, as a share of the coupling's: faster lets the bass move the offset, slower lets errors grow
+SMOOTHING, TRIMMING = 30, 0.03  # the corners of its averaging and of its integral term, relative to its own
 
 
 @kernel

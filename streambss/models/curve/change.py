@@ -13,7 +13,7 @@ PROBED, WITNESSES = 8, 24  # the frames that raise a doubt, and those on each si
 SUSPECT = 0.02  # nats a sample that the newest frames must promise under a curve of their own
 CHANGED = 4e-4  # the worth by which each side's curve must suit its own frames better
 DISCOUNT = 0.6  # of the news heard: a change is less likely than a distortion
-COUPLED_CHANGED = 2e-2  # the same with AC coupling, whose offsets blur both
+COUPLED_CHANGED = 6e-2  # the same with AC coupling, whose offsets blur both
 
 
 class Challenge:

@@ -13,9 +13,9 @@ import numpy as np
 from streambss.numerics import Floats
 from streambss.numerics.curve import Curve
 from streambss.numerics.sound import finish
-from streambss.numerics.sound.fit import Fit
+from streambss.numerics.sound.fit import OFFSET_SPREAD, Fit
 from streambss.numerics.sound.frames import Frames
-from streambss.numerics.sound.likelihood import Recorder, costs
+from streambss.numerics.sound.likelihood import OFFSET, Recorder, costs
 
 
 class Kind(IntEnum):
@@ -29,6 +29,7 @@ class Kind(IntEnum):
 PRICES = {Kind.SYMMETRIC: 1e-5, Kind.LOPSIDED: 1.5e-4}
 # A curve can always simplify one steady note, so there is a surcharge until some varied seconds have been heard.
 SURCHARGES, SURCHARGED_FRAMES = {Kind.SYMMETRIC: 3e-3, Kind.LOPSIDED: 3e-2}, 32
+PINNED = 5  # times the prior's precision at which a frame's offset counts as half known
 STAYING = 0.3  # a verdict stands on this share of its price, so that it does not flicker
 MOST_PER_FRAME = 0.5  # nats a sample: no single frame proves more
 MIN_FORESIGHT = 0.25  # nats a sample: with less to predict, the fit would only make the signal Gaussian
@@ -83,10 +84,14 @@ def judge(frames: Frames, fit: Fit, heard: float, before: Kind) -> Verdict:
     if np.average(fit.results["foresight"], weights=say) < MIN_FORESIGHT:
         return replace(best, kind=Kind.UNKNOWABLE)
     inputs = recorder.undone(frames)
-    ordered = np.sort(inputs[recorder.spared(frames)])
-    few = ordered[:: max(1, len(ordered) // 256)]
-    free = finish.tamed(fit.shape.curve, ordered)
-    centre, doubt = _centre(inputs, free, bool(recorder.coupling))
+    spared, knots = recorder.spared(frames), fit.shape.knots
+    few = np.sort(inputs[spared])
+    few = few[:: max(1, len(few) // 256)]
+    shares, _ = np.histogram(
+        np.clip(inputs, knots[0], knots[-1]), knots, weights=spared * np.minimum(fit.trust, 1)[:, None]
+    )
+    free = finish.tamed(fit.shape.curve, shares / shares.sum())
+    centre, doubt = _centre(frames, fit, free)
     reach = max(np.sort(np.abs(few - centre))[int(SMALL_SIGNAL * len(few))], 1e-4 * np.ptp(free.knots))
     for kind, shape in ((Kind.SYMMETRIC, finish.symmetric(free, few, centre, doubt)), (Kind.LOPSIDED, free)):
         if (np.diff(shape.values) > 0).all():
@@ -97,12 +102,17 @@ def judge(frames: Frames, fit: Fit, heard: float, before: Kind) -> Verdict:
     return replace(best, freest=reading)
 
 
-def _centre(inputs: Floats, curve: Curve, coupled: bool) -> tuple[float, float]:
+def _centre(frames: Frames, fit: Fit, curve: Curve) -> tuple[float, float]:
     """The input at which the source is at rest, and its standard error. Quiet frames show it best."""
-    restored = np.interp(inputs[:, ::4], curve.knots, curve.values)
-    means, weights = restored.mean(1), 1 / (restored.var(1) + 1e-6 * restored.var())
-    if coupled:  # but only a loud frame shows its own offset
-        weights = np.sqrt(weights)
+    if coupling := fit.recorder.coupling:
+        # Only a loud frame shows its offset, but a loud frame is no fair sample. So it lends it to its surroundings.
+        inputs = frames["spread"][:, 0] + coupling * frames["spread"][:, 1] + frames["offset"][:, None]
+        firmness = fit.trust * fit.results["hessian"][:, OFFSET, OFFSET] * (OFFSET_SPREAD * np.ptp(curve.knots)) ** 2
+        sure = (firmness / (PINNED + firmness)) ** 2 + 1e-6
+    else:
+        inputs, sure = frames["samples"][:, ::4], 1.0
+    restored = np.interp(inputs, curve.knots, curve.values)
+    means, weights = restored.mean(1), sure / (restored.var(1) + 1e-6 * restored.var())
     mean = np.average(means, weights=weights)
     error = np.sqrt(np.sum((weights * (means - mean)) ** 2)) / weights.sum()
     centre, beside = np.interp([mean, mean + error], curve.values, curve.knots)

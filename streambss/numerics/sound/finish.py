@@ -4,34 +4,29 @@ import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.curve import Curve
-from streambss.numerics.sound.shape import SHARES
+from streambss.numerics.sound.shape import RUN_ON, SHARES
 
-WIDENING = 2.2  # how much wider than the last a cell of the restored signal's tail may be; natural sound stays under
-RUN_ON = 0.1  # of the output's range: how far the last slope goes on past the loudest sample seen
+WIDENING = 1.6  # how much wider than the last a cell of the restored signal's tail may be; natural sound stays under
 EVEN_ERROR = 0.02  # how far the source's own lopsidedness bends the fit, which limits how well a centre is found
 ZERO_ODDS = 2  # squared standard errors that another point must gain over zero, where most curves are centred
 
 
-def tamed(curve: Curve, ordered: Floats) -> Curve:
-    """`curve`, no steeper in the tails of the `ordered` samples than a natural signal's tails allow.
+def tamed(curve: Curve, shares: Floats) -> Curve:
+    """`curve`, no steeper in its tails than a natural signal's tails allow. Each segment holds `shares` of the samples.
 
     Few samples speak for the ends. Too flat an end costs little, and too steep a one ruins the result.
     """
-    edges = np.r_[curve.knots[0], ordered[(SHARES * len(ordered)).astype(int)], curve.knots[-1]]
-    edges = np.clip(edges, edges[0], edges[-1])
-    runs, rises = np.diff(edges), np.diff(np.interp(edges, curve.knots, curve.values))
-    shrink, middle = np.ones(len(runs)), len(runs) // 2
-    for cells in (range(middle + 1, len(runs)), range(middle - 2, -1, -1)):
-        widest, slope = 0.0, 0.0
-        for order, cell in enumerate(cells):
-            if runs[cell] > 0:
-                if order >= 2 and widest:
-                    shrink[cell] = min(1, max(WIDENING * widest, slope * runs[cell]) / rises[cell])
-                widest, slope = max(widest, shrink[cell] * rises[cell]), shrink[cell] * rises[cell] / runs[cell]
-    lost = np.r_[0, np.cumsum((1 - shrink) * rises)]
-    return Curve(
-        curve.knots, curve.values - np.interp(curve.values, np.r_[0, np.cumsum(rises)] + curve.values[0], lost)
-    )
+    heights = np.interp(np.r_[0, SHARES, 1], np.r_[0, np.cumsum(shares + 1e-12)], curve.values)
+    heights[-1] = curve.values[-1]
+    rises, runs = np.diff(heights), np.diff(np.interp(heights, curve.values, curve.knots))
+    middle = len(rises) // 2
+    inner = slice(middle - 2, middle + 2)
+    slope, kept = rises[inner].sum() / runs[inner].sum(), rises.copy()
+    for side in (slice(middle, None), slice(middle - 1, None, -1)):
+        own, least = kept[side], slope * runs[side]
+        for cell in range(3, len(own)):
+            own[cell] = min(own[cell], max(least[cell], WIDENING * own[:cell].max()))
+    return Curve(curve.knots, np.interp(curve.values, heights, np.r_[0, np.cumsum(kept)]))
 
 
 def symmetric(curve: Curve, samples: Floats, centre: float, doubt: float) -> Curve:

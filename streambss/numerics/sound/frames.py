@@ -11,6 +11,7 @@ from streambss.numerics.compiled import kernel
 ORDER = 16  # of the autoregression: 12 costs 2 dB, and 24 gains nothing
 PREDICTED = 256
 LENGTH = ORDER + PREDICTED
+SPREAD = 128
 
 # Samples are skipped, with no filter, down to about this rate. The curve still holds exactly, and aliasing fills a
 # top band that would otherwise hold only the recorder's noise, which pulls the curve towards the identity.
@@ -27,6 +28,7 @@ FRAME = np.dtype(
         ("news", "f8"),  # from 0, in a steady note that only repeats itself, to 1
         ("samples", "f8", LENGTH),
         ("sums", "f8", LENGTH),  # the running sum of the stream, from which AC coupling is undone
+        ("spread", "f8", (2, SPREAD)),  # samples and their sums from all over the stretch that it was cut from
         ("offset", "f8"),  # fitted: what the coupling took away before the sum began
         ("weights", "f8", PREDICTED),  # fitted: the precision of each prediction; all 0 before the first fit
     ]
@@ -61,18 +63,17 @@ class Cutter:
         if len(totals):
             changes, self._travel = np.abs(travels - np.append(self._travel, travels[:-1])), travels[-1]
             frames["news"] = np.minimum(1, changes[chosen] / (NEWS * travels[chosen]))
-            sums = self._sums(totals)[chosen]
-            _fill(frames, stretch, start, self.stride, self.mean, sums)
+            _fill(frames, stretch, start, self.stride, self.mean, self._sum_before(totals))
         return frames
 
-    def _sums(self, totals: Floats) -> Floats:
-        """The stream's running sum where each new frame begins, about its recent mean."""
+    def _sum_before(self, totals: Floats) -> float:
+        """The stream's running sum where the new frames begin, about its recent mean."""
         self._count = min(self._count + len(totals), max(MEAN_FRAMES, len(totals)))
         self.mean += float(np.sum(totals / self.span - self.mean)) / self._count
         self._totals = np.concatenate([self._totals[-SUM_FRAMES:], totals])
         excess = self._totals - self.span * self.mean
         sums = np.cumsum(excess) - excess
-        return np.asarray(sums[-len(totals) :] - sums.mean())
+        return float(sums[-len(totals)] - sums.mean())
 
 
 def keep(frames: Frames, most: int) -> Frames:
@@ -101,15 +102,21 @@ def _survey(stretch: Floats, span: int) -> Floats:
 
 
 @kernel
-def _fill(frames: Frames, stretch: Floats, start: int, stride: int, mean: float, sums: Floats) -> None:
+def _fill(frames: Frames, stretch: Floats, start: int, stride: int, mean: float, total: float) -> None:
+    span = LENGTH * stride
+    running = np.empty(len(stretch) // span * span)
+    for i in range(len(running)):
+        running[i] = total
+        total += stretch[i] - mean
     for k in range(len(frames)):
-        frame, total = frames[k], sums[k]
-        part = stretch[frame.start - start :][: LENGTH * stride]
-        peak = 0
-        for i in range(len(part)):
-            if abs(part[i] - mean) > abs(part[peak] - mean):
+        frame = frames[k]
+        first = peak = frame.start - start
+        for i in range(first, first + span):
+            if abs(stretch[i] - mean) > abs(stretch[peak] - mean):
                 peak = i
-        for i in range(len(part)):
-            if i % stride == peak % stride:  # the samples taken include the loudest
-                frame.samples[i // stride], frame.sums[i // stride] = part[i], total
-            total += part[i] - mean
+        first += peak % stride  # the samples taken include the loudest
+        for i in range(LENGTH):
+            frame.samples[i], frame.sums[i] = stretch[first + i * stride], running[first + i * stride]
+        for i in range(SPREAD):
+            at = int((i + (i * i + frame.start) * GOLDEN % 1) / SPREAD * len(running))
+            frame.spread[0, i], frame.spread[1, i] = stretch[at], running[at]

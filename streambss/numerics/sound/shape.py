@@ -17,6 +17,7 @@ _TAIL = np.array([2e-4, 0.0013, 0.006, 0.023, 0.067, 0.16, 0.31])
 SHARES = np.r_[_TAIL, 0.5, 1 - _TAIL[::-1]]
 CORE = np.linspace(0.2, 0.8, 16)
 EVEN_WEIGHT = 5  # of even spacing, against one for each e-fold approach to a gathering point
+RUN_ON = 0.1  # of the output's range: how far the last slope goes on past the loudest sample seen
 STRAYS = 2  # the outermost samples at each end, which may be clicks and place no knot
 _FAN = np.sinh(np.linspace(-20, 20, 241))
 
@@ -48,7 +49,11 @@ class Shape:
         knots = _place_knots(ordered, quantum)
         if like is None:
             return cls(knots, np.zeros(COEFFICIENTS), quantum)
-        log_slopes = np.interp(_middles(knots), _middles(like.knots), like.log_slopes)
+        # A steep end that ran on over new ground would make its frames look like outliers, never to be mended.
+        grounds = np.maximum([like.knots[0] - knots[0], knots[-1] - like.knots[-1]], quantum)
+        low, high = np.minimum(like.log_slopes[[0, -1]], np.log(RUN_ON * np.ptp(like.curve.values) / grounds))
+        places = np.r_[like.knots[0], _middles(like.knots), like.knots[-1]]
+        log_slopes = np.interp(_middles(knots), places, np.r_[low, like.log_slopes, high])
         return cls(knots, _FROM_LOG_SLOPES @ log_slopes, quantum)
 
     @cached_property
