@@ -1,6 +1,7 @@
 """Files as inputs. Each can be read again from its start, in constant memory."""
 
 import io
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -44,6 +45,11 @@ def open_file(address: Address, setup: Setup) -> Source:
         if address.suffix == ".npy":
             return ArrayFile(address, setup)
         return _open_wav(address) if wav.is_wav(lead) else SoundFile(address)
+
+
+def for_libsndfile(path: Path) -> str | bytes:
+    """Absolute, since it takes `-` for standard input. As bytes outside Windows, where a name need not be UTF-8."""
+    return str(path.absolute()) if os.name == "nt" else bytes(path.absolute())
 
 
 class BareFile(Source):
@@ -107,7 +113,7 @@ class SoundFile(Source):
     def __init__(self, address: Address, metadata: Metadata | None = None) -> None:
         super().__init__(address)
         self._path = Path(address.target)
-        with self._path.open("rb") as raw, soundfile.SoundFile(raw) as file:
+        with soundfile.SoundFile(for_libsndfile(self._path)) as file:
             if metadata is None:
                 metadata = Metadata(unread=_unread(self._path, file.format))
             self.stream = Stream(
@@ -127,7 +133,7 @@ class SoundFile(Source):
         with (
             explained(f"read {self.name}"),
             self._path.open("rb") as raw,
-            _Forward(raw) as file,
+            _Forward(raw if self._estimated else for_libsndfile(self._path)) as file,
         ):
             while len(block := file.read(stream.block, stream.encoding.floats.name, always_2d=True)):
                 count += len(block)

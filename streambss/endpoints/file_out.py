@@ -13,7 +13,7 @@ from streambss.endpoints import wav
 from streambss.endpoints.address import Address
 from streambss.endpoints.bare import explained, write_all
 from streambss.endpoints.base import EndpointError, Sink, Stream, bare_encoding
-from streambss.endpoints.file_in import BARE_SUFFIXES
+from streambss.endpoints.file_in import BARE_SUFFIXES, for_libsndfile
 from streambss.endpoints.pcm import ENCODINGS, Encoding, deepened
 from streambss.endpoints.setup import FORMATS, Setup
 from streambss.errors import SettingError
@@ -151,7 +151,7 @@ class SoundFile(PartialFile):
         self._lossy, rate = address.suffix in LOSSY, wav.whole_rate(stream)
         super().__init__(address, setup)
         try:
-            path = str(self.partial) if os.name == "nt" else os.fsencode(self.partial)  # which need not be UTF-8
+            path = for_libsndfile(self.partial)
             self._sound = soundfile.SoundFile(path, "w", rate, stream.channels, subtype, format=kind)
         except soundfile.LibsndfileError as error:
             self._file.close()

@@ -1,6 +1,7 @@
 import json
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +82,10 @@ def test_a_file_shorter_than_the_latency_keeps_its_length(frames, causal):
     np.testing.assert_array_equal(read("out.wav"), noise(frames))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems forbid these names")
 def test_odd_names_work(cli):
+    soundfile.write(b"latin \xe9.flac", noise(100), RATE)
+    assert cli("run", "latin \udce9.flac", "\udce9.flac", "--stats", "s.json").code == 0
     soundfile.write("prise été?.WAV", noise(100), RATE)
     assert cli("run", "prise été?.WAV", "résultat [1].FLAC").code == 0
     np.testing.assert_array_equal(read("résultat [1].FLAC"), noise(100))
