@@ -12,7 +12,7 @@ from streambss.models.independence.search import Search, Verdict
 from streambss.models.independence.sounds import TOO_FEW_SOURCES, Sounds, matrix_of
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, matrices, taps
-from streambss.numerics.independence.evidence import looks_gaussian, loudness_moves
+from streambss.numerics.independence.evidence import dependence, looks_gaussian, loudness_moves
 from streambss.numerics.independence.fit import Batch, Fit
 from streambss.numerics.independence.stages import Matrix
 from streambss.numerics.window import Window
@@ -21,6 +21,7 @@ from streambss.settings import MAX_MIXED_CHANNELS, Settings
 _FADE = 256
 _FIRST_FIT, _FIRST_FIT_PER_CHANNEL = 1024, 256
 _OTHER_STARTS = 3
+_FAINT_SOURCE, _DEPENDENT = 3e-3, 0.02
 _ORDER = 4  # of the linear prediction that tells sounds from independent samples
 # What linear prediction leaves of a signal's power.
 _RESONANT = 0.15  # with less, the samples are too far from independent to be taken so
@@ -94,7 +95,9 @@ class MatrixSearch(Search[Matrix]):
         return _SOUND if any(each.var() < _RESONANT or loudness_moves(each) for each in residuals) else None
 
     def spoiled(self, batch: Batch, fit: Fit[Matrix], y: Signal) -> Verdict | None:
-        if matrices.loses_a_source(batch.look_up(batch.tables(fit.curves))):
+        x = batch.look_up(batch.tables(fit.curves))
+        # The curves' errors can pass for a faint source, but not for an independent one.
+        if matrices.loses_a_source(x) or (matrices.is_singular(x, _FAINT_SOURCE) and dependence(y) > _DEPENDENT):
             return TOO_FEW_SOURCES
         residuals = list(map(_residual, y))
         hidden = sum(each.var() < _COLOURED and looks_gaussian(row, 0) for each, row in zip(residuals, y, strict=True))

@@ -11,7 +11,7 @@ from streambss.models.independence.search import Search, Verdict
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, sfd, taps
 from streambss.numerics.independence.evidence import loudness_moves
-from streambss.numerics.independence.fit import Batch, Fit
+from streambss.numerics.independence.fit import FAINT, Batch, Fit
 from streambss.numerics.independence.stages import Filter
 from streambss.numerics.window import Window
 from streambss.settings import MAX_TAPS, MAX_WINDOW, Settings
@@ -67,7 +67,7 @@ class FilterSearch(Search[Filter]):
         "unidentifiable", "the source looks Gaussian, which hides the filter's phase; for sound, use the curve model"
     )
 
-    convincing = 3.0
+    convincing, faint = 3.0, FAINT
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, _FIRST_FIT)

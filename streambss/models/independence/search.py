@@ -12,7 +12,7 @@ from streambss.inverse import Inverse
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, newton, sfd
 from streambss.numerics.independence.evidence import dependence, looks_gaussian
-from streambss.numerics.independence.fit import FAINT, Batch, Fit, S
+from streambss.numerics.independence.fit import Batch, Fit, S
 from streambss.numerics.independence.stages import Filter
 from streambss.settings import Settings
 from streambss.status import State
@@ -23,7 +23,8 @@ _RUNG = 4  # the most by which a batch grows from one fit to the next: small fit
 _LARGEST_SEARCH = 16_384  # frames; other starts are tried on no more
 _ROUNDS = 5
 _NEGLIGIBLE = 0.002  # dependence that noise or a cut filter leaves, and no other start would remove
-_RIVALS = 1.7  # fits whose dependence is within this factor of the least are told apart by J
+_RIVALS = 3  # fits whose dependence is within this factor of the least are told apart by J
+_CLIPPED = 0.02  # the share of the samples at one value from which J cannot tell rivals apart
 _SPARSE = 0.4  # with this share of the samples at one value, the signal was nowhere near Gaussian
 _RANGE = 8  # of a straight start, as wide as the Gaussianizing one
 _NEARLY_STRAIGHT = 300  # times a parameter's noise: a curve that bends more is not worth testing against a line
@@ -52,6 +53,8 @@ class Search(ABC, Generic[S]):
     gaussian: Verdict
     convincing = 0.0
     """The outputs' information below which a fit may be a local minimum although they seem independent."""
+    faint = 0.025
+    """Likewise for `Fit.visible`. Up to twice this, the curves could also make Gaussian sources look otherwise."""
 
     def __init__(self, settings: Settings, first: int) -> None:
         self.settings = settings
@@ -116,8 +119,7 @@ class Search(ABC, Generic[S]):
     def candidates(self, batch: Batch) -> Iterator[Fit[S]]:
         """Every start, the likeliest first."""
         tables = [curve.values for curve in batch.gaussianizers]
-        sparse = any(cells.ties.max() > _SPARSE for cells in batch.cells)
-        if self.settings.start == "identity" or (sparse and not self.settings.start):
+        if self.settings.start == "identity" or (batch.tied > _SPARSE and not self.settings.start):
             tables = [(cells.knots - cells.knots[0]) / np.ptp(cells.knots) * _RANGE for cells in batch.cells]
         x = batch.look_up(tables)
         for stage in self.starts(x - x.mean(1, keepdims=True)):
@@ -147,15 +149,15 @@ class Search(ABC, Generic[S]):
             return best
         fits = [(best, dependence(best.outputs(probe.samples)))]
         while all(
-            left > _NEGLIGIBLE or each.information < self.convincing or each.visible < FAINT for each, left in fits
+            left > _NEGLIGIBLE or each.information < self.convincing or each.visible < self.faint for each, left in fits
         ):
             if not (start := next(candidates, None)):
                 break
             rival = self._converge(batch, start)
             fits.append((rival, dependence(rival.outputs(probe.samples))))
         # On clipped input J also rewards a fit that only leaves the ties in the output, and that one stays dependent.
-        least = min(left for _, left in fits)
-        sound = (each for each, left in fits if left <= _RIVALS * least + _NEGLIGIBLE)
+        most = min(left for _, left in fits) * (1 if batch.tied > _CLIPPED else _RIVALS) + _NEGLIGIBLE
+        sound = (each for each, left in fits if left <= most)
         return min(sound, key=lambda each: each.cost + each.stage.weights.size / batch.frames)
 
     def _converge(self, batch: Batch, fit: Fit[S]) -> Fit[S]:
@@ -193,7 +195,7 @@ class Search(ABC, Generic[S]):
             return verdict
         if (left := dependence(y)) > _NEGLIGIBLE and left > dependence(probe.gaussianized) / 3:
             return MISFIT
-        if fit.visible < FAINT and self._adds_nothing(batch, fit):
+        if fit.visible < 2 * self.faint and self._adds_nothing(batch, fit):
             return self.gaussian
         # One Gaussian source among others can be told from them, but one alone shows no phase.
         if sum(looks_gaussian(row, fit.stage.weights.shape[1] / batch.frames) for row in y) >= min(2, len(y)):

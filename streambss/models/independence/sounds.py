@@ -100,7 +100,7 @@ class Sounds:
         x = tiles.spectra(self._fit.curves if self._fit else self._proposed, new)
         if matrices.is_singular(x):
             return False
-        if self._fit and len(self._starts) >= _FIRM // 2 and count >= _SHORTEST_WAIT:
+        if self._fit and len(self._starts) >= min(_FIRM, self._capacity) and count >= _SHORTEST_WAIT:
             if (self._fit.stage.apply(x).var(1) < _PAUSE * self._powers).any():
                 return False
             if self._has_changed(self._fit, new):
@@ -113,13 +113,17 @@ class Sounds:
         return True
 
     def _has_changed(self, fit: Fit[Matrix], new: Floats) -> bool:
-        """Whether another fit suits the `new` segments, and fails the old ones. One that suits both is only better."""
-        rivals = [_separated(curves, new, fit.stage) for curves in dict.fromkeys([fit.curves, self._proposed])]
-        rival, margin = min(rivals, key=lambda each: each.cost), _CHANGED * len(new)
-        if tiles.cost(fit, new) - rival.cost < margin:
+        """Whether another fit suits the `new` segments, and none suits both them and the old ones."""
+
+        def least(segments: Floats) -> float:
+            return min(_separated(each, segments, fit.stage).cost for each in {fit.curves, self._proposed})
+
+        apart, margin = least(new), _CHANGED * len(new)
+        if tiles.cost(fit, new) - apart < margin:
             return False
-        old = self._segments[:, self._best(_FIRM)]
-        return tiles.cost(rival, old) - tiles.cost(fit, old) > margin
+        old = self._segments[:, : len(self._starts) // 2][:, -new.shape[1] :]
+        share = old.shape[1] / (old.shape[1] + new.shape[1])
+        return least(np.concatenate([old, new], axis=1)) - share * least(old) - (1 - share) * apart > margin / 2
 
     def _best(self, count: int) -> NDArray[np.intp]:
         """Half the newest segments and half the loudest, which are rare and alone show the ends of the curves."""

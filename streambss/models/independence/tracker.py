@@ -79,6 +79,8 @@ class Tracker(Generic[S]):
             self._alarmed = False
             return
         before, self._alarmed = self._alarmed, self._watch.alarmed(newest)
+        if self._watch.drifted and self._fit:
+            self._fit_due = min(self._fit_due, self._seen + self._window // 2)
         if self._alarmed and (before or final):
             recent = window.latest(min(window.count - self._since, self._longest_gap + 4 * _LOOK))
             frames = np.arange(recent.shape[1])[screen.moving(recent)]

@@ -39,6 +39,11 @@ class Batch:
     def gaussianized(self) -> Signal:
         return self.look_up([curve.values for curve in self.gaussianizers])
 
+    @property
+    def tied(self) -> float:
+        """The largest share of a channel's samples that have one value."""
+        return max(float(cells.ties.max()) for cells in self.cells)
+
     def latest(self, frames: int) -> Self:
         return self if frames >= self.frames else replace(self, samples=self.samples[:, -frames:])
 

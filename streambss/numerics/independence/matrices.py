@@ -20,11 +20,11 @@ def rotations(channels: int, count: int) -> list[Floats]:
     return list(np.linalg.qr(np.random.default_rng(channels).standard_normal((count, channels, channels)))[0])
 
 
-def is_singular(x: Signal) -> bool:
-    """Whether a channel of `x` is constant, or a mixture of the others."""
+def is_singular(x: Signal, floor: float = _SINGULAR) -> bool:
+    """Whether a channel of `x` is constant, or a mixture of the others to within `floor` of its power."""
     covariance = Matrix.covariance(x - x.mean(1, keepdims=True))
     deviations = np.sqrt(np.diag(covariance)) + 1e-30
-    return bool(np.linalg.eigvalsh(covariance / np.outer(deviations, deviations))[0] < _SINGULAR)
+    return bool(np.linalg.eigvalsh(covariance / np.outer(deviations, deviations))[0] < floor)
 
 
 def loses_a_source(x: Signal) -> bool:

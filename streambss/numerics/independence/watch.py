@@ -10,6 +10,7 @@ from streambss.numerics.independence.fit import Fit
 from streambss.numerics.independence.scores import density
 
 _ALARM = 5.0  # standard errors
+_TREND_LOOKS = 8
 _LAGS = 4
 _RUN = 16  # frames
 _CLIP = 3.0  # standard deviations, so that a few outliers raise no alarm
@@ -31,13 +32,20 @@ class Watch:
         runs = features[:, : y.shape[1] // _RUN * _RUN].reshape(len(features), -1, _RUN).mean(2)
         self._deviations = np.maximum(features.std(1), np.sqrt(_RUN) * runs.std(1))[:, None] + 1e-3
         self._frames = y.shape[1]
+        self._trend = np.zeros_like(self._means)
+        self.drifted = False
+        """Whether the last few looks together show a shift, though none may alone."""
 
     def alarmed(self, samples: Floats) -> bool:
         features = self._features(self._fit.outputs(samples)[:, self._fit.stage.inner])
         if not (frames := features.shape[1]):
             return False
-        shifts = np.abs(features.sum(1, keepdims=True) / frames - self._means) / self._deviations
-        return bool(shifts.max() > _ALARM * np.sqrt(1 / frames + 1 / self._frames))
+        shifts = (features.sum(1, keepdims=True) / frames - self._means) / self._deviations
+        self._trend += (shifts - self._trend) / _TREND_LOOKS
+        self.drifted = bool(
+            np.abs(self._trend).max() > _ALARM * np.sqrt(0.5 / _TREND_LOOKS / frames + 1 / self._frames)
+        )
+        return bool(np.abs(shifts).max() > _ALARM * np.sqrt(1 / frames + 1 / self._frames))
 
     def onset(self, samples: Floats, recent: int) -> int:
         """The frame of `samples` from which they look more like their `recent` last ones than like those of the fit."""
