@@ -3,7 +3,7 @@
 import numpy as np
 
 from streambss.numerics import Floats, Samples
-from streambss.numerics.compiled import kernel
+from streambss.numerics.compiled import inlined
 from streambss.path.lanes import Lane
 
 SMALLEST = float(np.finfo(np.float32).tiny)
@@ -12,7 +12,7 @@ SPIKE = 1e4  # times max(1, the peak so far): no real onset is 80 dB over full s
 LONGEST_SPIKE = 4  # frames; what lasts longer is the signal's new scale
 
 
-@kernel
+@inlined
 def admit(lane: Lane, samples: Samples, first: int, stride: int, frames: int) -> None:
     """Copy one channel of interleaved `samples` to `lane.input`, mending and counting faults."""
     last, peak, spikes, repeats, silent = lane.last, lane.peak, lane.spikes, lane.repeats, 0
@@ -42,7 +42,7 @@ def admit(lane: Lane, samples: Samples, first: int, stride: int, frames: int) ->
     lane.silent += silent
 
 
-@kernel
+@inlined
 def remember(lane: Lane, ring: Floats, channel: int, frames: int) -> None:
     """Append `lane.input` to the learner's window, whose capacity is a power of two."""
     at = lane.count & (ring.shape[1] - 1)

@@ -13,7 +13,7 @@ from streambss.settings import MAX_MIXED_CHANNELS, MAX_TAPS
 
 CHUNK = 2048  # frames that pass the stages together: many for few calls, few for the cache
 SEGMENTS = MAX_KNOTS - 1
-MAX_REACH = 2 * MAX_TAPS  # a filter, and the delay that pads its lead to the latency
+MAX_REACH = 2 * MAX_TAPS + 8  # a filter, and the delay that pads its lead to the latency
 MAX_NOTICE = 256  # frames by which the level sees a peak coming
 
 # numba's records have fields as attributes, which no static type describes.
@@ -32,7 +32,7 @@ BANK = np.dtype(
         ("drift", "f8"),  # by which the offset would run away each frame, as the input does not rest quite at `rest`
         ("excess", "f8"),  # the curve's output over `rest`, summed in this hop
         ("error", "f8"),  # the same, averaged over the last hops
-        ("halvings", "i8"),
+        ("straight", "i8"),
         ("edges", "f8", SEGMENTS),  # where each segment of the curve begins
         ("intercepts", "f8", SEGMENTS),
         ("slopes", "f8", SEGMENTS),
@@ -40,7 +40,7 @@ BANK = np.dtype(
         ("margin", "f8"),  # how far the input may lie from what left the system's curve
         ("delay", "i8"),
         ("length", "i8"),
-        ("taps", "f8", MAX_TAPS),
+        ("taps", "f8", MAX_TAPS + 4),
         ("mixes", "i8"),
         ("mix", "f8", MAX_MIXED_CHANNELS),
         ("bent", "f8", MAX_REACH + CHUNK),  # the curve's output, after the past that the filter needs

@@ -3,24 +3,24 @@
 import numpy as np
 
 from streambss.numerics import Samples
-from streambss.numerics.compiled import kernel
+from streambss.numerics.compiled import bare_kernel, inlined
 from streambss.path.lanes import MAX_NOTICE, Lane, Lanes
 
 
-@kernel
+@bare_kernel
 def level(lanes: Lanes, frames: int) -> None:
     """Turn each lane's `signal` into its `part`, `notice` frames later."""
     for first in range(0, len(lanes), lanes[0].partners):
         _hold_under(lanes, first, frames)
 
 
-@kernel
+@inlined
 def emit(lane: Lane, out: Samples, first: int, stride: int, frames: int) -> None:
     for i in range(frames):
         out[np.uint64(first + i * stride)] = lane.part[i]
 
 
-@kernel
+@inlined
 def _hold_under(lanes: Lanes, first: int, frames: int) -> None:
     leader = lanes[first]  # keeps the gain for its partners
     group, start = range(first, first + leader.partners), np.uint64(MAX_NOTICE - leader.notice)
@@ -43,12 +43,12 @@ def _hold_under(lanes: Lanes, first: int, frames: int) -> None:
             signal[i] = signal[i + np.uint64(frames)]
 
 
-@kernel
+@inlined
 def _ceiling(lane: Lane, i: int) -> float:
     return float(lane.ceiling if lane.ceiling else max(1.0, lane.peaks[i]))
 
 
-@kernel
+@inlined
 def _make_room(leader: Lane, size: float, ceiling: float) -> None:
     if size * leader.target > ceiling:
         leader.target = gain_for(size, ceiling)
@@ -57,7 +57,7 @@ def _make_room(leader: Lane, size: float, ceiling: float) -> None:
             leader.ramp = max(leader.ramp, (leader.gain - leader.target) / max(1, leader.notice))
 
 
-@kernel
+@inlined
 def _advance(leader: Lane) -> None:
     if leader.wait:
         leader.wait -= 1
@@ -67,7 +67,7 @@ def _advance(leader: Lane) -> None:
         leader.gain += leader.ramp if leader.target > leader.gain else -leader.ramp
 
 
-@kernel
+@bare_kernel
 def gain_for(peak: float, ceiling: float) -> float:
     """The largest gain, up to 1, that keeps `peak` under `ceiling` after rounding to float32."""
     return 1.0 if peak <= ceiling else ceiling / peak * (1 - 2.0**-23)

@@ -8,12 +8,12 @@ import numpy as np
 from streambss.inverse import Inverse
 from streambss.models.base import Layout
 from streambss.numerics import Floats, Samples
-from streambss.numerics.compiled import kernel
+from streambss.numerics.compiled import bare_kernel
 from streambss.numerics.window import Window
 from streambss.path.guard import admit, remember
 from streambss.path.lanes import CHUNK, LANE, MAX_NOTICE, Bank, Lanes
 from streambss.path.level import emit, gain_for, level
-from streambss.path.rebuild import Rebuilder
+from streambss.path.rebuild import NEGLIGIBLE, Rebuilder
 from streambss.path.undo import undo
 from streambss.settings import Settings
 from streambss.status import Counters
@@ -46,7 +46,8 @@ class SignalPath:
             return
         for at in range(0, len(samples), CHUNK * self.channels):
             chunk = slice(at, at + CHUNK * self.channels)
-            self._finish(_front(samples[chunk], self.lanes, self.ring), out[chunk])
+            self.listen(samples[chunk])
+            self._restore(out[chunk], padding=False)
 
     def listen(self, samples: Samples) -> None:
         """Only fill the window."""
@@ -54,13 +55,13 @@ class SignalPath:
 
     def flush(self, out: Samples) -> None:
         for at in range(0, len(out), CHUNK * self.channels):
-            chunk = out[at : at + CHUNK * self.channels]
             self.lanes["peaks"] = self.lanes["peak"][:, None]
-            undo(self.lanes, len(chunk) // self.channels, True)
-            self._finish(len(chunk) // self.channels, chunk)
+            self._restore(out[at : at + CHUNK * self.channels], padding=True)
 
-    def _finish(self, frames: int, out: Samples) -> None:
-        lanes = self.lanes
+    def _restore(self, out: Samples, padding: bool) -> None:
+        """The stages after the guard, for one chunk."""
+        lanes, frames = self.lanes, len(out) // self.channels
+        undo(lanes, frames, padding)
         for channel, rebuilder in enumerate(self.rebuilders):
             x = lanes["signal"][channel, MAX_NOTICE : MAX_NOTICE + frames]
             if lanes["bounded"][channel]:
@@ -95,9 +96,9 @@ class SignalPath:
         bank = lane["banks"][new]
         if inverse:
             _load(bank, inverse, self.layout.filter)
-            lane["bounded"] = bool(self.rebuilders) and (inverse.noise > 0 or np.isfinite(inverse.rails).any())
+            lane["bounded"] = bool(self.rebuilders) and _leaves_doubt(inverse)
         bank["gain"], lane["active"] = gain, new
-        refill = bank["delay"] + bank["length"] if self.layout.filter or bank["taps"][1:].any() else 0
+        refill = bank["delay"] + bank["length"] - 1
         lane["fade_left"] = self.layout.fade + refill if lane["count"] else 0
 
     @property
@@ -126,19 +127,25 @@ class SignalPath:
         return Counters(*faults, rebuilt=self.rebuilders[channel].rebuilt if self.rebuilders else 0)
 
 
+def _leaves_doubt(inverse: Inverse) -> bool:
+    """Whether any sample may need rebuilding. A passage 20 dB under the peak is allowed for."""
+    worst = inverse.noise * inverse.curve.slopes.max()
+    return bool(np.isfinite(inverse.rails).any() or worst > NEGLIGIBLE * np.ptp(inverse.curve.values) / 10)
+
+
 def _load(bank: Bank, inverse: Inverse, latency: int) -> None:
     curve, slopes = inverse.curve, inverse.curve.slopes
     bank["coupling"], bank["rest"], bank["stops"] = inverse.coupling, inverse.rest, inverse.stops
     if not inverse.coupling:
         bank["offset"] = bank["drift"] = bank["excess"] = bank["error"] = 0
-    bank["halvings"] = (len(slopes) - 1).bit_length()
+    bank["straight"] = len(slopes) == 1
     bank["edges"] = np.inf
     bank["edges"][: len(slopes)] = curve.knots[:-1]
     bank["slopes"][: len(slopes)] = slopes
     bank["intercepts"][: len(slopes)] = curve.values[:-1] - slopes * curve.knots[:-1]
     bank["rails"], bank["margin"] = inverse.rails, NOISE_MARGIN * inverse.noise
     taps = np.ones(1) if inverse.taps is None else inverse.taps
-    bank["delay"], bank["length"] = latency - inverse.lead, 4 * math.ceil(len(taps) / 4)
+    bank["delay"], bank["length"] = latency - inverse.lead, 1 + 4 * math.ceil((len(taps) - 1) / 4)
     bank["taps"] = 0
     bank["taps"][: len(taps)] = taps
     bank["mixes"] = inverse.mix is not None
@@ -146,7 +153,7 @@ def _load(bank: Bank, inverse: Inverse, latency: int) -> None:
         bank["mix"][: len(inverse.mix)] = inverse.mix
 
 
-@kernel
+@bare_kernel
 def _listen(samples: Samples, lanes: Lanes, ring: Floats) -> None:
     channels = len(lanes)
     for at in range(0, len(samples), CHUNK * channels):
@@ -156,15 +163,7 @@ def _listen(samples: Samples, lanes: Lanes, ring: Floats) -> None:
             remember(lanes[channel], ring, channel, frames)
 
 
-@kernel
-def _front(chunk: Samples, lanes: Lanes, ring: Floats) -> int:
-    frames = len(chunk) // len(lanes)
-    _listen(chunk, lanes, ring)
-    undo(lanes, frames, np.bool_(False))
-    return frames
-
-
-@kernel
+@bare_kernel
 def _back(out: Samples, lanes: Lanes) -> None:
     frames = len(out) // len(lanes)
     level(lanes, frames)
@@ -172,10 +171,12 @@ def _back(out: Samples, lanes: Lanes) -> None:
         emit(lanes[channel], out, channel, len(lanes), frames)
 
 
-@kernel
+@bare_kernel
 def _through(samples: Samples, out: Samples, lanes: Lanes, ring: Floats) -> None:
     """Every stage in one call, for the models that rebuild nothing."""
     size = CHUNK * len(lanes)
     for at in range(0, len(samples), size):
-        _front(samples[at : at + size], lanes, ring)
+        chunk = samples[at : at + size]
+        _listen(chunk, lanes, ring)
+        undo(lanes, len(chunk) // len(lanes), np.bool_(False))
         _back(out[at : at + size], lanes)

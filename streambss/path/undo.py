@@ -6,7 +6,8 @@ Offsets are cast to unsigned, which spares numba its test for negative indices a
 import numpy as np
 
 from streambss.numerics import Floats
-from streambss.numerics.compiled import kernel
+from streambss.numerics.compiled import bare_kernel
+from streambss.numerics.curve import locate
 from streambss.path.lanes import MAX_NOTICE, MAX_REACH, Bank, Lane, Lanes
 
 HOP = 32  # frames between the servo's decisions
@@ -14,7 +15,7 @@ SERVO = 0.04  # its corner, as a share of the coupling's: faster lets the bass m
 SMOOTHING, TRIMMING = 30, 0.03  # the corners of its averaging and of its integral term, relative to its own
 
 
-@kernel
+@bare_kernel
 def undo(lanes: Lanes, frames: int, padding: bool) -> None:
     """Turn each lane's `input` into its `signal`. With `padding`, silence follows the curve instead."""
     for age in range(2):  # the active bank, then the one that fades out
@@ -28,7 +29,7 @@ def undo(lanes: Lanes, frames: int, padding: bool) -> None:
                     if bank.coupling:
                         _uncouple_and_bend(lane, bank, frames)
                     else:
-                        _bend(lane, bank, lane.input, 0, frames)
+                        _bend(lane, bank, lane.input, np.int64(0), frames)
                     if age == 0 and lane.bounded:
                         _bound(lane, bank, frames)
         for lane in lanes:
@@ -43,7 +44,7 @@ def undo(lanes: Lanes, frames: int, padding: bool) -> None:
         lane.fade_left = max(0, lane.fade_left - frames)
 
 
-@kernel
+@bare_kernel
 def _uncouple_and_bend(lane: Lane, bank: Bank, frames: int) -> None:
     """Add back the integral that a first-order high-pass took away.
 
@@ -51,7 +52,7 @@ def _uncouple_and_bend(lane: Lane, bank: Bank, frames: int) -> None:
     had no offset, so the integral is steered by the mean of the curve's output, as by a DC servo. It is also
     pushed back whenever it carries the signal past a stop.
     """
-    pull, start = min(SERVO * bank.coupling, 0.5 / (SMOOTHING * HOP)), 0
+    pull, start = min(SERVO * bank.coupling, 0.5 / (SMOOTHING * HOP)), np.int64(0)
     while start < frames:
         phase = (lane.count - frames + start) % HOP
         stop = min(frames, start + HOP - phase)
@@ -72,23 +73,20 @@ def _uncouple_and_bend(lane: Lane, bank: Bank, frames: int) -> None:
         start = stop
 
 
-@kernel
+@bare_kernel
 def _bend(lane: Lane, bank: Bank, inputs: Floats, start: int, stop: int) -> None:
-    """Look the curve up. All samples take each halving together, so that no search waits on a branch."""
     first, last = np.uint64(start), np.uint64(stop)
-    for i in range(first, last):
-        lane.segments[i] = 0
-    for halving in range(bank.halvings - 1, -1, -1):
-        step = np.uint32(1 << halving)
+    if bank.straight:
         for i in range(first, last):
-            at = lane.segments[i]
-            lane.segments[i] = at | (step * (inputs[i] >= bank.edges[at | step]))
+            lane.segments[i] = 0
+    else:
+        locate(inputs[start:stop], bank.edges[:], lane.segments[start:stop])
     for i in range(first, last):
         at = lane.segments[i]
         bank.bent[np.uint64(MAX_REACH) + i] = bank.intercepts[at] + bank.slopes[at] * inputs[i]
 
 
-@kernel
+@bare_kernel
 def _bound(lane: Lane, bank: Bank, frames: int) -> None:
     """How far below and above the curve's output the truth may lie: the steeper the curve, the further."""
     for i in range(frames):
@@ -97,22 +95,23 @@ def _bound(lane: Lane, bank: Bank, frames: int) -> None:
         lane.high[i] = np.inf if lane.input[i] >= bank.rails[1] else doubt
 
 
-@kernel
+@bare_kernel
 def _filter(lane: Lane, bank: Bank, frames: int) -> None:
+    first, newest = bank.taps[0], bank.bent[MAX_REACH - bank.delay :]
     for i in range(frames):
-        lane.part[i] = 0.0
-    for k in range(0, bank.length, 4):  # four taps a pass quarter the stores; the taps are padded with zeros
+        lane.part[i] = first * newest[i]
+    for k in range(1, bank.length, 4):  # four taps a pass quarter the stores; the taps are padded with zeros
         a, b, c, d = bank.taps[k], bank.taps[k + 1], bank.taps[k + 2], bank.taps[k + 3]
         past = bank.bent[MAX_REACH - bank.delay - k - 3 :]
         for i in range(frames):
             lane.part[i] += a * past[i + 3] + b * past[i + 2] + c * past[i + 1] + d * past[i]
-    reach = bank.delay + bank.length
+    reach = bank.delay + bank.length - 1
     kept, newest = bank.bent[MAX_REACH - reach :], bank.bent[MAX_REACH - reach + frames :]
     for i in range(reach):
         kept[i] = newest[i]
 
 
-@kernel
+@bare_kernel
 def _mix(lanes: Lanes, lane: Lane, age: int, frames: int) -> None:
     for i in range(frames):
         lane.part[i] = 0.0
@@ -123,7 +122,7 @@ def _mix(lanes: Lanes, lane: Lane, age: int, frames: int) -> None:
             lane.part[i] += weight * bent[MAX_REACH + i]
 
 
-@kernel
+@bare_kernel
 def _blend(lane: Lane, gain: float, age: int, frames: int) -> None:
     if age == 0:
         for i in range(frames):

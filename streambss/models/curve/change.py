@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from streambss.models.curve.study import Study
-from streambss.models.curve.verdict import MOST_PER_FRAME, Kind, price
+from streambss.models.curve.verdict import Kind, Reading, price
 from streambss.numerics.sound import fit, frames
 from streambss.numerics.sound.frames import Frames
 
 PROBED, WITNESSES = 8, 24  # the frames that raise a doubt, and those on each side that settle it
-SUSPECT = 0.02  # nats a sample that the newest frames must promise under a curve of their own
+PATIENCE = 20 * WITNESSES  # frames after which an undecided rival is taken back in
 CHANGED = 4e-4  # the worth by which each side's curve must suit its own frames better
-DISCOUNT = 0.6  # of the news heard: a change is less likely than a distortion
 COUPLED_CHANGED = 6e-2  # the same with AC coupling, whose offsets blur both
+SUSPECT = 1e-4  # the worth of one step on the newest frames; a step goes only part of the way
+DISCOUNT = 0.6  # of the news heard: a change is less likely than a distortion
 
 
 class Challenge:
@@ -21,11 +22,15 @@ class Challenge:
     def is_raised(study: Study, new: Frames) -> bool:
         if not (study.fit and study.verdict and len(new)) or len(study.frames) < WITNESSES:
             return False
-        return fit.promise(frames.keep(new, PROBED), study.fit) > SUSPECT
+        newest = fit.aligned(frames.keep(new, PROBED), study.fit)
+        if not (step := fit.probe(newest, study.fit)):
+            return False
+        before, after = (Reading(newest, each.shape.curve, study.recorder) for each in (study.fit, step))
+        return bool(step.promise * after.differences(before).sum() > SUSPECT)
 
     def __init__(self, study: Study, previous: Frames, new: Frames) -> None:
         self.study = study
-        self.rival = Study(study.rate, 2 * WITNESSES, int(new["start"][0]), study.recorder)
+        self.rival = Study(study.rate, 3 * WITNESSES // 2, int(new["start"][0]), study.recorder)
         self.rival.fit = study.fit
         self._around = np.concatenate([previous[previous["start"] >= study.since], new])
 
@@ -35,20 +40,19 @@ class Challenge:
         rival.recorder = replace(rival.recorder, rails=study.recorder.rails)
         rival.add(new)
         rival.conclude(now, final=False, review=False)
-        if not (study.fit and study.verdict and rival.fit and rival.verdict):
+        if not (study.fit and rival.fit and rival.verdict):
             return self._give_up()
-        least = COUPLED_CHANGED if study.recorder.coupling else CHANGED
-        ours, old = study.read(rival.frames), frames.keep(study.frames, WITNESSES)
+        least, say = COUPLED_CHANGED if study.recorder.coupling else CHANGED, rival.fit.trust
+        held, old = study.read(rival.frames), frames.keep(study.frames, WITNESSES)
+        ours, theirs = study.read(old), rival.read(old)
         # Signal that is only louder or softer than before passes just one of these two tests.
-        if rival.verdict.freest.worth(ours, rival.fit.trust) < least:
-            return self._give_up()
-        if (against := study.read(old).worth(rival.read(old))) < least:
+        if not (rival.verdict.freest.beats(held, least, say) and ours.beats(theirs, least)):
             return self._give_up()
         kind = max(rival.verdict.kind, Kind.SYMMETRIC)  # an odd note can also straighten a curve
-        proof = rival.verdict.reading.worth(ours, rival.fit.trust)
-        if proof > least + price(kind, DISCOUNT * rival.heard) and against > price(Kind.SYMMETRIC, study.heard):
+        proven = rival.verdict.reading.beats(held, least + price(kind, DISCOUNT * rival.heard), say)
+        if proven and ours.beats(theirs, price(Kind.SYMMETRIC, study.heard)):
             return self._succeed()
-        return self._give_up() if final or len(rival.notes) > 20 * WITNESSES else None
+        return self._give_up() if final or len(rival.notes) > PATIENCE else None
 
     def _give_up(self) -> Study:
         self.study.add(self.rival.frames)
@@ -58,8 +62,7 @@ class Challenge:
         """The rival takes over from the frame after which it has led the most."""
         rival = self.rival
         around = np.concatenate([self._around, rival.frames[rival.frames["start"] > self._around["start"][-1]]])
-        leads = np.clip(self.study.read(around).costs - rival.read(around).costs, -MOST_PER_FRAME, MOST_PER_FRAME)
+        leads = rival.read(around).leads(self.study.read(around))
         rival.since = int(around["start"][::-1][np.cumsum(leads[::-1]).argmax()])
-        rival.frames, rival.capacity = around[around["start"] >= rival.since], self.study.capacity
-        rival.verdict = None
+        rival.frames, rival.capacity, rival.verdict = around[around["start"] >= rival.since], self.study.capacity, None
         return rival

@@ -100,8 +100,8 @@ class CurveModel(Model):
             self._publish(self._finding.inverse, Kind.UNKNOWABLE, firm)
             return
         if self._saved:
-            held = Reading.of(study.frames, self._finding.inverse.curve, study.recorder)
-            self._saved = study.verdict.reading.worth(held, study.fit.trust) < CHANGED
+            held = Reading(study.frames, self._finding.inverse.curve, study.recorder)
+            self._saved = not study.verdict.reading.beats(held, CHANGED, study.fit.trust)
         if self._saved:
             self._publish(self._finding.inverse, Kind.STRAIGHT, firm)
         else:

@@ -13,7 +13,7 @@ from streambss.numerics.sound.likelihood import Recorder, costs
 
 STEPS, LONG_STEPS, FINAL_STEPS = 4, 8, 20
 UNFINISHED = 1e-3  # nats a sample: a fit whose last step promised more goes on at the next chance
-RENEWED = 0.25  # the share of new frames that is worth a new fit
+RENEWED = 0.35  # the share of new frames that is worth a new fit
 AUDIBLE, REMEMBERED = 0.1, 1000  # a frame counts as heard at this share of the loudest, among this many
 COUPLING_HZ = 0.7, 40  # the corners looked for
 COUPLING_EVIDENCE = 0.01  # nats a sample that a coupling, with its offset for each frame, must earn
@@ -63,7 +63,7 @@ class Study:
     def read(self, witnesses: Frames) -> Reading:
         """Any frames, as the fitted curve restores them."""
         assert self.fit
-        return Reading.of(fit.aligned(witnesses, self.fit), self.fit.shape.curve, self.recorder)
+        return Reading(fit.aligned(witnesses, self.fit), self.fit.shape.curve, self.recorder)
 
     def _refine(self, steps: int) -> None:
         self.fit = fit.refine(self.frames, self.fit and self.fit.shape, self.recorder, steps)

@@ -7,15 +7,18 @@ both grow together. So one curve replaces another by their product, its *worth*.
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.curve import Curve
 from streambss.numerics.sound import finish
+from streambss.numerics.sound.derivatives import OFFSET
 from streambss.numerics.sound.fit import OFFSET_SPREAD, Fit
 from streambss.numerics.sound.frames import Frames
-from streambss.numerics.sound.likelihood import OFFSET, Recorder, costs
+from streambss.numerics.sound.likelihood import Recorder, costs
 
 
 class Kind(IntEnum):
@@ -36,28 +39,35 @@ MIN_FORESIGHT = 0.25  # nats a sample: with less to predict, the fit would only 
 SMALL_SIGNAL = 0.1  # the share of the samples, those nearest the centre, that count as small
 
 
-@dataclass(frozen=True)
 class Reading:
     """Frames as one curve restores them."""
 
-    costs: Floats
-    restored: Floats
-    """Some samples of each frame, less their mean; 0 where they were clipped."""
+    def __init__(self, frames: Frames, curve: Curve, recorder: Recorder) -> None:
+        self._subject = frames, curve, recorder
+        restored = curve(recorder.undone(frames)[:, ::8])
+        self._restored = recorder.spared(frames)[:, ::8] * (restored - restored.mean(1, keepdims=True))
 
-    @classmethod
-    def of(cls, frames: Frames, curve: Curve, recorder: Recorder) -> "Reading":
-        restored = curve(recorder.undone(frames)[:, ::4])
-        spared = recorder.spared(frames)[:, ::4]
-        return cls(costs(frames, curve, recorder), spared * (restored - restored.mean(1, keepdims=True)))
+    @cached_property
+    def costs(self) -> Floats:
+        return costs(*self._subject)
 
-    def worth(self, other: "Reading", say: Floats | float = 1.0) -> float:
-        """The lead over `other` in nats a sample, where the two differ, times the share of energy by which they do."""
-        energy = np.sum(self.restored**2) + 1e-300
-        gain = np.sum(self.restored * other.restored) / (np.sum(other.restored**2) + 1e-300)
-        differences = np.sum((self.restored - gain * other.restored) ** 2, 1) / energy
+    def leads(self, other: Self) -> Floats:
+        """In each frame, in nats a sample."""
+        return np.clip(other.costs - self.costs, -MOST_PER_FRAME, MOST_PER_FRAME)
+
+    def differences(self, other: Self) -> Floats:
+        """The share of all the energy by which each frame differs, at the best gain."""
+        ours, theirs = self._restored, other._restored
+        gain = np.vdot(ours, theirs) / (np.vdot(theirs, theirs) + 1e-300)
+        return np.asarray(np.sum((ours - gain * theirs) ** 2, 1) / (np.vdot(ours, ours) + 1e-300))
+
+    def beats(self, other: Self, price: float, say: Floats | float = 1.0) -> bool:
+        """Whether its worth over `other` is above `price`: its lead where the two differ, times how much they do."""
+        differences = self.differences(other)
+        if MOST_PER_FRAME * differences.sum() <= price:  # spares the costs
+            return False
         weights = say * np.sqrt(differences)
-        leads = np.clip(other.costs - self.costs, -MOST_PER_FRAME, MOST_PER_FRAME)
-        return float(weights @ leads / (weights.sum() + 1e-300) * differences.sum())
+        return bool(weights @ self.leads(other) * differences.sum() > price * weights.sum())
 
 
 @dataclass(frozen=True)
@@ -79,7 +89,7 @@ def price(kind: Kind, heard: float) -> float:
 
 def judge(frames: Frames, fit: Fit, heard: float, before: Kind) -> Verdict:
     recorder, say = fit.recorder, fit.trust * fit.results["count"]
-    reading = Reading.of(frames, Curve.identity(), recorder)
+    reading = Reading(frames, Curve.identity(), recorder)
     best = Verdict(Kind.STRAIGHT, Curve.identity(), 0, reading, reading)
     if np.average(fit.results["foresight"], weights=say) < MIN_FORESIGHT:
         return replace(best, kind=Kind.UNKNOWABLE)
@@ -96,8 +106,8 @@ def judge(frames: Frames, fit: Fit, heard: float, before: Kind) -> Verdict:
     for kind, shape in ((Kind.SYMMETRIC, finish.symmetric(free, few, centre, doubt)), (Kind.LOPSIDED, free)):
         if (np.diff(shape.values) > 0).all():
             curve = finish.anchored(shape, centre, reach)
-            reading = Reading.of(frames, curve, recorder)
-            if reading.worth(best.reading, say) > price(kind, heard) * (STAYING if before >= kind else 1):
+            reading = Reading(frames, curve, recorder)
+            if reading.beats(best.reading, price(kind, heard) * (STAYING if before >= kind else 1), say):
                 best = Verdict(kind, curve, centre, reading, reading)
     return replace(best, freest=reading)
 

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streambss.numerics import Floats
+from streambss.numerics.sound.derivatives import COUPLING, OFFSET
 from streambss.numerics.sound.frames import Frames
-from streambss.numerics.sound.likelihood import COUPLING, OFFSET, Recorder, Results, examine
+from streambss.numerics.sound.likelihood import Recorder, Results, examine
 from streambss.numerics.sound.shape import COEFFICIENTS, Shape
 
 BENDING, TILTING = 5.0, 1.0  # the prior's weight on second and first differences of the log slope
 DISTRUST = 1.5  # how fast a frame loses its say as it disagrees with the rest: attacks fit no stationary model
 MAX_STEP = 1.5  # in a coefficient
-ENOUGH = 1e-4  # nats a sample that a step must promise
+ENOUGH = 2e-4  # nats a sample that a step must promise
 OFFSET_SPREAD = 0.005  # of the curve's range: the prior's standard deviation for a frame's offset
 ALIGNING_STEPS = 4
 MAX_LOG_SLOPE = 14  # either way from the middle: a million times
@@ -53,7 +54,7 @@ def refine(frames: Frames, shape: Shape | None, recorder: Recorder, steps: int) 
 
 def _step(frames: Frames, shape: Shape, recorder: Recorder, results: Results) -> Fit:
     used = results["count"] > 0
-    trust = used * (1 + results["misfit"] / np.median(results["misfit"][used])) ** -DISTRUST
+    trust = used * (1 + results["misfit"] / np.sort(results["misfit"][used])[used.sum() // 2]) ** -DISTRUST
     trust /= trust[used].mean()
     gradients, hessians = results["gradient"], results["hessian"]
     if recorder.coupling:
@@ -125,7 +126,7 @@ def guess_coupling(frames: Frames, least: float, most: float) -> float:
     return best
 
 
-def promise(frames: Frames, fit: Fit) -> float:
-    """What one step from `fit` would gain on other frames, in nats a sample."""
-    results = examine(frames := aligned(frames, fit), fit.shape, fit.recorder)
-    return _step(frames, fit.shape, fit.recorder, results).promise if results["count"].any() else 0.0
+def probe(frames: Frames, fit: Fit) -> Fit | None:
+    """One step from `fit` on other frames, which stay as they are."""
+    results = examine(frames := frames.copy(), fit.shape, fit.recorder)
+    return _step(frames, fit.shape, fit.recorder, results) if results["count"].any() else None
