@@ -41,11 +41,14 @@ class Jack:
 
 
 @contextmanager
-def jack(block: int = 256, channels: int = 2, sync: bool = True, label: str = "tests") -> Iterator[Jack]:
+def jack(
+    block: int = 256, channels: int = 2, sync: bool = True, realtime: bool = False, label: str = "tests"
+) -> Iterator[Jack]:
     """With `sync` the server waits for a late client, so samples are exact even on a busy machine."""
     name = f"streambss-{label}-{os.getpid()}"
     env = os.environ | {"JACK_DEFAULT_SERVER": name, "JACK_NO_START_SERVER": "1", "JACK_NO_AUDIO_RESERVATION": "1"}
-    words = f"jackd --no-realtime {'--sync' * sync} --port-max {8 * channels + 16} -d dummy -r {CARD_RATE} -p {block}"
+    mode = f"{'--realtime' if realtime else '--no-realtime'} {'--sync' * sync}"
+    words = f"jackd {mode} --port-max {8 * channels + 16} -d dummy -r {CARD_RATE} -p {block}"
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with started(*words.split(), "-C", channels, "-P", channels, env=env, **quiet) as server:
         try:

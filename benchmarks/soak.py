@@ -17,11 +17,15 @@ from trials import Case, on_a_card
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--model", default="curve")
 parser.add_argument("--seconds", type=float, default=600)
+parser.add_argument("--realtime", action="store_true", help="real-time priority for JACK and its callbacks")
 asked = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as folder:
     case, megabytes = Case(Path(folder), asked.model, 2, CARD_RATE, asked.seconds), []
-    with on_a_card(case, ours=False) as (_, bare_figures), on_a_card(case, ours=True) as (process, our_figures):
+    with (
+        on_a_card(case, False, asked.realtime) as (_, bare_figures),
+        on_a_card(case, True, asked.realtime) as (process, our_figures),
+    ):
         with suppress(psutil.Error):
             for _ in range(10):
                 time.sleep(asked.seconds / 10)

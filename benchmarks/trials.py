@@ -169,7 +169,7 @@ def zeromq(case: Case, ours: bool, samples: int = BLOCK_SAMPLES) -> Cost:
 
 
 @contextmanager
-def on_a_card(case: Case, ours: bool):
+def on_a_card(case: Case, ours: bool, realtime: bool = False):
     """A full-duplex run in 128-frame blocks, or a bare pass-through, on a JACK server that waits for nobody.
 
     Yields the process, and a function that waits for its end and gives its figures.
@@ -186,7 +186,7 @@ def on_a_card(case: Case, ours: bool):
         return written | {"xruns": written["input"]["losses"]["xruns"], "megabytes": cost.megabytes}
 
     with (
-        jack(block, case.channels, sync=False, label="ours" if ours else "bare") as card,
+        jack(block, case.channels, sync=False, realtime=realtime, label="ours" if ours else "bare") as card,
         started(*PROGRAM, "play", case.path, env=card.env, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as player,
     ):
         player.stdout.readline()
