@@ -20,7 +20,7 @@ class Inverse:
     coupling: float = 0.0
     """The corner of the AC coupling to undo first, in radians per sample."""
     rest: float = 0.0
-    """With a coupling: the level at which the input rests, and at which the output is held to rest."""
+    """The level at which the input rests. The output rests there too, whatever its gain."""
     stops: tuple[float, float] = (-math.inf, math.inf)
     """With a coupling: where the system's curve is flat, so that the signal cannot have been beyond."""
     curve: Curve = field(default_factory=Curve.identity)
@@ -36,7 +36,7 @@ class Inverse:
     mix: Floats | None = None
     """This output's row of B: its weight on each channel's curve output."""
     peak: float = 0.0
-    """The largest output to expect, for which the level makes room at once."""
+    """The largest swing of the output about `rest` to expect, for which the level makes room at once."""
 
     @property
     def response(self) -> Floats | None:

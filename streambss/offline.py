@@ -16,7 +16,7 @@ from streambss.engine import Engine
 from streambss.errors import SignalError
 from streambss.inverse import Inverse
 from streambss.numerics import Floats, Samples
-from streambss.path.level import gain_for
+from streambss.path.level import gain_for, resting_point
 from streambss.path.signal_path import SignalPath
 from streambss.settings import MAX_CHANNELS, Options, Settings
 
@@ -59,17 +59,25 @@ class Restorer(Engine):
         The gain is known only at the end, so the result waits in `spool`: a temporary file, or else memory.
         """
         spool, channels = io.BytesIO() if spool is None else spool, self.settings.channels
-        peaks = np.zeros(channels)
+        lows, highs = np.full(channels, np.inf), np.full(channels, -np.inf)
         for block in self._unscaled(blocks):
-            peaks = np.maximum(peaks, [np.abs(channel).max(initial=0) for channel in block.T])
+            lows, highs = np.minimum(lows, [c.min() for c in block.T]), np.maximum(highs, [c.max() for c in block.T])
             spool.write(block.data)
-        headroom = 10 ** (-self.settings.headroom_db / 20)
-        ceilings = [self.settings.ceiling or max(1.0, peak) for peak in self._path.input_peaks]
-        gains = np.array([gain_for(headroom * peak, ceiling) for peak, ceiling in zip(peaks, ceilings, strict=True)])
-        self._gains = headroom * gains.reshape(-1, self._path.partners).min(1).repeat(self._path.partners)
+        lifts = self._scale(lows, highs) if spool.tell() else 0
         spool.seek(0)
         while data := spool.read(8 * channels * (BLOCK_SAMPLES // channels)):
-            yield np.frombuffer(data).reshape(-1, channels) * self._gains
+            yield np.frombuffer(data).reshape(-1, channels) * self._gains + lifts
+
+    def _scale(self, lows: Floats, highs: Floats) -> Floats:
+        """Set the gains for a result of these extremes. Gives what must be added so that the offsets stay."""
+        headroom, partners, rests = self.settings.headroom, self._path.partners, []
+        for channel, (inverse, peak) in enumerate(zip(self.inverse, self._path.input_peaks, strict=True)):
+            ceiling = float(self.settings.ceiling or max(1.0, peak))
+            rests.append(rest := float(resting_point(inverse.rest, ceiling)))
+            ends = (rest + headroom * (end[channel] - rest) if headroom < 1 else end[channel] for end in (lows, highs))
+            self._gains[channel] = headroom * min(gain_for(end, rest, ceiling) for end in ends)
+        self._gains = self._gains.reshape(-1, partners).min(1).repeat(partners)
+        return np.asarray((1 - self._gains) * rests)
 
     def _gain(self, channel: int) -> float:
         return float(self._gains[channel])

@@ -72,6 +72,11 @@ class Settings:
             if getattr(self, name) not in (None, *choices):
                 raise SettingError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")
 
+    @property
+    def headroom(self) -> float:
+        """`headroom_db` as a gain."""
+        return float(10 ** (-self.headroom_db / 20))
+
     def latency_bound(self, default: int) -> int:
         """The frames of latency that a model may spend: `default`, unless the user set a bound."""
         return default if self.max_latency_ms is None else int(self.rate * self.max_latency_ms / 1000)

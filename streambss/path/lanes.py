@@ -25,6 +25,7 @@ Bank = Any
 BANK = np.dtype(
     [
         ("gain", "f8"),
+        ("lift", "f8"),  # puts back the share of `rest` that the gain takes
         ("coupling", "f8"),
         ("rest", "f8"),
         ("stops", "f8", 2),
@@ -77,6 +78,7 @@ LANE = np.dtype(
         # level
         ("partners", "i8"),  # lanes that share this one's gain, itself included
         ("ceiling", "f8"),  # 0 follows the input's peak
+        ("rest", "f8"),  # the point about which the gain scales
         ("notice", "i8"),
         ("gain", "f8"),
         ("target", "f8"),

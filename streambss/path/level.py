@@ -1,5 +1,7 @@
 """The last stage: the gain falls just in time for a peak that would pass the ceiling, and then holds."""
 
+import math
+
 import numpy as np
 
 from streambss.numerics import Samples
@@ -24,23 +26,31 @@ def emit(lane: Lane, out: Samples, first: int, stride: int, frames: int) -> None
 def _hold_under(lanes: Lanes, first: int, frames: int) -> None:
     leader = lanes[first]  # keeps the gain for its partners
     group, start = range(first, first + leader.partners), np.uint64(MAX_NOTICE - leader.notice)
-    overs = 0
+    overs, gain, target = 0, leader.gain, leader.target
     for channel in group:
-        lane, ceiling = lanes[channel], _ceiling(lanes[channel], 0)
+        lane, ceiling, rest = lanes[channel], _ceiling(lanes[channel], 0), lanes[channel].rest
+        room = ceiling * (1 - 2.0**-22) if target < 1 else ceiling  # just short of what `gain_for` allows
         for i in range(frames):
-            overs += abs(lane.signal[MAX_NOTICE + i]) * leader.target > ceiling
-            lane.part[i] = lane.signal[start + np.uint64(i)] * leader.gain
-    if overs or leader.gain != leader.target:
+            overs += abs(_scaled(lane.signal[MAX_NOTICE + i], target, rest)) > room
+            lane.part[i] = _scaled(lane.signal[start + np.uint64(i)], gain, rest)
+    if overs or gain != target:
         for i in range(frames):
             for channel in group:
-                _make_room(leader, abs(lanes[channel].signal[MAX_NOTICE + i]), _ceiling(lanes[channel], i))
+                lane = lanes[channel]
+                _make_room(leader, gain_for(lane.signal[MAX_NOTICE + i], lane.rest, _ceiling(lane, i)))
             _advance(leader)
             for channel in group:
-                lanes[channel].part[i] = lanes[channel].signal[start + np.uint64(i)] * leader.gain
+                lane = lanes[channel]
+                lane.part[i] = _scaled(lane.signal[start + np.uint64(i)], leader.gain, lane.rest)
     for channel in group:
         signal = lanes[channel].signal
         for i in range(start, np.uint64(MAX_NOTICE)):
             signal[i] = signal[i + np.uint64(frames)]
+
+
+@inlined
+def _scaled(sample: float, gain: float, rest: float) -> float:
+    return sample if gain == 1 else rest + gain * (sample - rest)
 
 
 @inlined
@@ -49,12 +59,12 @@ def _ceiling(lane: Lane, i: int) -> float:
 
 
 @inlined
-def _make_room(leader: Lane, size: float, ceiling: float) -> None:
-    if size * leader.target > ceiling:
-        leader.target = gain_for(size, ceiling)
-        if leader.gain > leader.target:
+def _make_room(leader: Lane, most: float) -> None:
+    if most < leader.target:
+        leader.target = most
+        if leader.gain > most:
             leader.wait = 0
-            leader.ramp = max(leader.ramp, (leader.gain - leader.target) / max(1, leader.notice))
+            leader.ramp = max(leader.ramp, (leader.gain - most) / max(1, leader.notice))
 
 
 @inlined
@@ -68,6 +78,13 @@ def _advance(leader: Lane) -> None:
 
 
 @bare_kernel
-def gain_for(peak: float, ceiling: float) -> float:
-    """The largest gain, up to 1, that keeps `peak` under `ceiling` after rounding to float32."""
-    return 1.0 if peak <= ceiling else ceiling / peak * (1 - 2.0**-23)
+def gain_for(sample: float, rest: float, ceiling: float) -> float:
+    """The largest gain about `rest`, up to 1, that keeps `sample` under `ceiling` after rounding to float32."""
+    if abs(sample) <= ceiling:
+        return 1.0
+    return (math.copysign(ceiling * (1 - 2.0**-23), sample) - rest) / (sample - rest)
+
+
+def resting_point(rest: float, ceiling: float) -> float:
+    """An offset is kept only if it leaves room under the ceiling."""
+    return rest if abs(rest) < ceiling * (1 - 1e-6) else 0.0

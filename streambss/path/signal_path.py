@@ -12,7 +12,7 @@ from streambss.numerics.compiled import bare_kernel
 from streambss.numerics.window import Window
 from streambss.path.guard import admit, remember
 from streambss.path.lanes import CHUNK, LANE, MAX_NOTICE, Bank, Lanes
-from streambss.path.level import emit, gain_for, level
+from streambss.path.level import emit, gain_for, level, resting_point
 from streambss.path.rebuild import NEGLIGIBLE, Rebuilder
 from streambss.path.undo import undo
 from streambss.settings import Settings
@@ -20,6 +20,7 @@ from streambss.status import Counters
 
 NOISE_MARGIN = 2  # standard deviations within which a sample is believed
 SILENCE_SECONDS, SILENCE_FRAMES = 0.1, 256  # longer than any clipped peak
+RESERVE = 1.8  # a gain that must fall for a new inverse falls 5 dB further, or each louder peak would pump it
 RELEASE_FADES = 10  # the gain rises this much more slowly than an inverse fades in
 
 
@@ -28,7 +29,7 @@ class SignalPath:
 
     def __init__(self, settings: Settings, layout: Layout, linked: bool) -> None:
         self.layout, self.channels = layout, settings.channels
-        self.headroom = 10 ** (-settings.headroom_db / 20)
+        self.headroom = settings.headroom
         self.partners = 2 if linked and settings.channels == 2 else 1
         self.ring = np.zeros((self.channels, 1 << (layout.memory + CHUNK - 1).bit_length()))
         self.rebuilders = [Rebuilder(settings.rate, layout.rebuild) for _ in range(self.channels) if layout.rebuild]
@@ -85,9 +86,19 @@ class SignalPath:
                 gain = leader["banks"][leader["active"]]["gain"]
             for channel in group:
                 if inverse := inverses[channel]:
-                    gain *= gain_for(inverse.peak * gain * leader["target"], self._ceiling(channel))
+                    gain *= self._room(channel, inverse, gain * leader["target"])
             for channel in group:
                 self._switch(channel, inverses[channel], gain)
+
+    def _room(self, channel: int, inverse: Inverse, gain: float) -> float:
+        """The further gain that the peaks to expect of `inverse` need."""
+        lane = self.lanes[channel]
+        ceiling = float(lane["ceiling"] or max(1.0, lane["peak"]))
+        if not inverse.is_identity:
+            lane["rest"] = resting_point(inverse.rest, ceiling)
+        rest, swing = float(lane["rest"]), float(gain * inverse.peak)
+        most = gain_for(rest + math.copysign(swing, rest), rest, ceiling)
+        return most / RESERVE if most < 1 else 1.0
 
     def _switch(self, channel: int, inverse: Inverse | None, gain: float) -> None:
         lane = self.lanes[channel]
@@ -97,7 +108,7 @@ class SignalPath:
         if inverse:
             _load(bank, inverse, self.layout.filter)
             lane["bounded"] = bool(self.rebuilders) and _leaves_doubt(inverse)
-        bank["gain"], lane["active"] = gain, new
+        bank["gain"], bank["lift"], lane["active"] = gain, (1 - gain) * lane["rest"], new
         refill = bank["delay"] + bank["length"] - 1
         lane["fade_left"] = self.layout.fade + refill if lane["count"] else 0
 
@@ -114,9 +125,6 @@ class SignalPath:
     @property
     def input_peaks(self) -> Floats:
         return np.array(self.lanes["peak"])
-
-    def _ceiling(self, channel: int) -> float:
-        return float(self.lanes["ceiling"][channel] or max(1.0, self.lanes["peak"][channel]))
 
     def gain(self, channel: int) -> float:
         lane, leader = self.lanes[channel], self.lanes[channel - channel % self.partners]

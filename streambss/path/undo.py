@@ -39,7 +39,7 @@ def undo(lanes: Lanes, frames: int, padding: bool) -> None:
                     _mix(lanes, lane, age, frames)
                 else:
                     _filter(lane, bank, frames)
-                _blend(lane, bank.gain, age, frames)
+                _blend(lane, bank.gain, bank.lift, age, frames)
     for lane in lanes:
         lane.fade_left = max(0, lane.fade_left - frames)
 
@@ -123,11 +123,11 @@ def _mix(lanes: Lanes, lane: Lane, age: int, frames: int) -> None:
 
 
 @bare_kernel
-def _blend(lane: Lane, gain: float, age: int, frames: int) -> None:
+def _blend(lane: Lane, gain: float, lift: float, age: int, frames: int) -> None:
     if age == 0:
         for i in range(frames):
-            lane.signal[MAX_NOTICE + i] = gain * lane.part[i]
+            lane.signal[MAX_NOTICE + i] = gain * lane.part[i] + lift
         return
     for i in range(min(frames, lane.fade_left)):
         old = min(1.0, (lane.fade_left - i) / lane.fade)  # 1 until the new filter has a full past
-        lane.signal[MAX_NOTICE + i] = old * gain * lane.part[i] + (1 - old) * lane.signal[MAX_NOTICE + i]
+        lane.signal[MAX_NOTICE + i] = old * (gain * lane.part[i] + lift) + (1 - old) * lane.signal[MAX_NOTICE + i]

@@ -11,9 +11,9 @@ from streambss.numerics.sound.frames import Frames
 
 PROBED, WITNESSES = 8, 24  # the frames that raise a doubt, and those on each side that settle it
 PATIENCE = 20 * WITNESSES  # frames after which an undecided rival is taken back in
-CHANGED = 4e-4  # the worth by which each side's curve must suit its own frames better
+CHANGED = 6e-5  # the worth by which each side's curve must suit its own frames better
 COUPLED_CHANGED = 6e-2  # the same with AC coupling, whose offsets blur both
-SUSPECT = 1e-4  # the worth of one step on the newest frames; a step goes only part of the way
+SUSPECT = 4e-5  # the worth of one step on the newest frames; a step goes only part of the way
 DISCOUNT = 0.6  # of the news heard: a change is less likely than a distortion
 
 

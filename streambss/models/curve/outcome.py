@@ -14,6 +14,7 @@ from streambss.numerics.sound import finish
 from streambss.numerics.sound.fit import Fit
 
 STOP_SLOPE = 5  # an end of the inverse that is steeper is where the system saturates
+OVER_RAILS = 1.3  # how much higher than the rails most rebuilt peaks stand
 IMPERCEPTIBLE_DB = 50  # a new curve this close to the last is not worth a fade
 GAIN_SLACK = 0.1  # once settled, the small-signal gain may stray this far from 1, so that loud passages hold still
 
@@ -31,16 +32,17 @@ def inverse_of(verdict: Verdict, fit: Fit, mean: float) -> Inverse:
         stops=(float(low), float(high)),
         curve=finish.extended(curve),
         noise=fit.shape.quantum / math.sqrt(12),
-        peak=float(np.abs(curve.values).max()),
+        peak=float(np.abs(curve.values - rest).max()),
     )
 
 
 def with_rails(inverse: Inverse, rails: tuple[float, float], noise: float, edges: Floats) -> Inverse:
-    """Rebuilt peaks stand about twice as high as the rails. Room is made at once, so that the gain falls only once."""
     if not (finite := [rail for rail in rails if math.isfinite(rail)]):
         return replace(inverse, rails=rails)
     centre = edges[len(edges) // 2]
-    peak = np.abs(2 * inverse.curve(finite) - centre).max() if inverse.curve.is_identity else inverse.peak
+    peak = (
+        np.abs(centre + OVER_RAILS * (np.array(finite) - centre)).max() if inverse.curve.is_identity else inverse.peak
+    )
     return replace(inverse, rails=rails, noise=max(inverse.noise, noise), peak=float(peak))
 
 

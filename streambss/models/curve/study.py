@@ -73,8 +73,9 @@ class Study:
     def _review_coupling(self) -> bool:
         """Fit with a coupling if there is none, or without if there is one, and gives whether that is the better."""
         least, most = (2 * math.pi * hertz / max(self.rate, 4000) for hertz in COUPLING_HZ)
-        other = 0 if self.recorder.coupling else fit.guess_coupling(self.frames, least, most)
-        if other == self.recorder.coupling or not self.fit:
+        assert self.fit
+        other = 0 if self.recorder.coupling else fit.guess_coupling(self.frames, self.fit, least, most)
+        if other == self.recorder.coupling:
             return False
         if self.fit.promise > UNFINISHED:  # or the rival would win by its extra steps
             self._refine(LONG_STEPS)

@@ -1,4 +1,4 @@
-"""From a fitted curve to one that is safe to play: tame at its ends, symmetric if it may be, and in the input's units."""
+"""From a fitted curve to one that is safe to play: tame at its ends, symmetric if it may be, in the right units."""
 
 import numpy as np
 

@@ -54,7 +54,7 @@ def refine(frames: Frames, shape: Shape | None, recorder: Recorder, steps: int) 
 
 def _step(frames: Frames, shape: Shape, recorder: Recorder, results: Results) -> Fit:
     used = results["count"] > 0
-    trust = used * (1 + results["misfit"] / np.sort(results["misfit"][used])[used.sum() // 2]) ** -DISTRUST
+    trust = used * (1 + results["misfit"] / (np.sort(results["misfit"][used])[used.sum() // 2] + 1e-9)) ** -DISTRUST
     trust /= trust[used].mean()
     gradients, hessians = results["gradient"], results["hessian"]
     if recorder.coupling:
@@ -108,7 +108,7 @@ def aligned(frames: Frames, fit: Fit) -> Frames:
     return frames
 
 
-def guess_coupling(frames: Frames, least: float, most: float) -> float:
+def guess_coupling(frames: Frames, fit: Fit, least: float, most: float) -> float:
     """The coupling, or 0, whose undoing narrows the frames most: it levels the tilted tops that saturation left.
 
     The likelihood's own minimum lies in a funnel, which Newton steps from afar do not find.
@@ -123,7 +123,12 @@ def guess_coupling(frames: Frames, least: float, most: float) -> float:
     best, narrowest, trial = 0.0, width(0), least
     while trial <= most and (narrower := width(trial)) < narrowest:  # the width is convex
         best, narrowest, trial = trial, narrower, 1.25 * trial
-    return best
+    if best:
+        return best
+    # Errors in a few frames' sums can hide the narrowing. The tilt within each frame still shows a low corner.
+    gradients, hessians = fit.results["gradient"], fit.results["hessian"][:, OFFSET]
+    within = gradients[:, COUPLING] - gradients[:, OFFSET] * hessians[:, COUPLING] / (hessians[:, OFFSET] + 1e-300)
+    return 4 * least if -fit.trust @ within > 2 * np.linalg.norm(fit.trust * within) else 0.0
 
 
 def probe(frames: Frames, fit: Fit) -> Fit | None:

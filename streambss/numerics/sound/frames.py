@@ -18,7 +18,7 @@ SPREAD = 128
 RATE = 14_000
 MAX_STRIDE = 16
 MEAN_FRAMES, SUM_FRAMES = 3000, 200  # the memory of the mean, a minute of sound, and of the running sum, 4 s
-NEWS = 0.15  # the change in distance travelled, which saturation hides less than height, from the frame before that makes a frame wholly new
+NEWS, RECALLED = 0.07, 4  # a frame is wholly new if it travels this much more or less than each of so many before
 GOLDEN = (5**0.5 - 1) / 2  # its multiples make a draw that is even, and the same on every run
 
 FRAME = np.dtype(
@@ -45,7 +45,7 @@ class Cutter:
         self.position = 0
         """The first frame of the stream that is not cut yet."""
         self.mean = 0.0
-        self._count, self._travel = 0, 0.0
+        self._count, self._travels = 0, np.zeros(RECALLED)
         self._totals = np.empty(0)
 
     def cut(self, stretch: Floats, end: int, most: int) -> Frames:
@@ -61,7 +61,9 @@ class Cutter:
         frames = np.zeros(len(chosen), FRAME)
         frames["start"], frames["merits"] = starts[chosen], merits[chosen]
         if len(totals):
-            changes, self._travel = np.abs(travels - np.append(self._travel, travels[:-1])), travels[-1]
+            known = np.concatenate([self._travels, travels])
+            self._travels = known[-RECALLED:]
+            changes = np.min([np.abs(travels - known[lag : lag + len(travels)]) for lag in range(RECALLED)], 0)
             frames["news"] = np.minimum(1, changes[chosen] / (NEWS * travels[chosen]))
             _fill(frames, stretch, start, self.stride, self.mean, self._sum_before(totals))
         return frames

@@ -68,7 +68,8 @@ def costs(frames: Frames, curve: Curve, recorder: Recorder) -> Floats:
 def examine(frames: Frames, shape: Shape, recorder: Recorder) -> Results:
     """All of `RESULT` for each frame. Its weights are refined in place."""
     results = _run(frames, shape.curve, recorder, shape.derivatives, shape.bends)
-    results[~(results["misfit"] < 1e6)] = 0  # predictable to the last digit, so its derivatives are rounding
+    # A frame that is predictable to the last digit has only rounding for derivatives.
+    results[~((results["misfit"] < 1e6) & np.isfinite(results["hessian"].sum((1, 2))))] = 0
     return results
 
 
