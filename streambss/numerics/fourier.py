@@ -5,32 +5,17 @@ scrambled order, so that every stage is the same flat loop (Pease's form). And t
 grid, where `2 * bins` real samples fold into `bins` complex ones with nothing to untangle afterwards.
 """
 
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from streambss.numerics import Floats
-from streambss.numerics.compiled import Function, kernel
+from streambss.numerics.compiled import bare_kernel
 
 Singles = NDArray[np.float32]
 
 LINE = 16  # float32 values in a cache line
-
-
-def bare_kernel(function: Function) -> Function:
-    """A `kernel` that neither makes nor returns an array, and so need not count references to the views it takes.
-
-    The counting is atomic, and doubles the time of a kernel that runs many short loops.
-    """
-    options = cast(Any, kernel(function)).targetoptions | {"_nrt": False, "cache": True}
-    return cast(Function, numba.jit(**options)(function))
-
-
-def inlined(function: Function) -> Function:
-    """A part of a kernel, compiled only within it. Each level of calls would have all below it optimised again."""
-    return cast(Function, numba.njit(inline="always")(function))
 
 
 class Transform(NamedTuple):

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streambss.numerics.fourier import LINE, Singles, Transform, aligned, analyse, inlined, plan, synthesise
+from streambss.numerics.compiled import inlined
+from streambss.numerics.fourier import LINE, Singles, Transform, aligned, analyse, plan, synthesise
 
 # Pairs hold for the first and the last sweep. All come from a search on speech and music clipped to 3 to 20 dB.
 FLOOR = 9.0, 1e-5  # power per bin at 44.1 kHz; it falls geometrically

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from streambss.numerics import Floats
-from streambss.numerics.fourier import bare_kernel, inlined
+from streambss.numerics.compiled import bare_kernel, inlined
 from streambss.numerics.shrinkage import UNKNOWN, Stretch, start, stretch, sweep
 
 RATES = 4_000, 192_000  # outside these, lengths in seconds are those of the nearest
