@@ -1,4 +1,4 @@
-"""`pnl` beside linear ICA, alone and after rank Gaussianization; then how learning costs grow with channels and taps."""
+"""`pnl` beside linear ICA, alone and after rank Gaussianization; then how the cost grows with channels and taps."""
 
 import argparse
 import time

@@ -21,7 +21,7 @@ from streambss.settings import MAX_MIXED_CHANNELS, Settings
 _FADE = 256
 _FIRST_FIT, _FIRST_FIT_PER_CHANNEL = 1024, 256
 _OTHER_STARTS = 3
-_FAINT_SOURCE, _DEPENDENT = 3e-3, 0.02
+_FAINT_SOURCE, _DEPENDENT = 3e-3, 0.02  # a share of a channel's power, and dependence that no noise explains
 _ORDER = 4  # of the linear prediction that tells sounds from independent samples
 # What linear prediction leaves of a signal's power.
 _RESONANT = 0.15  # with less, the samples are too far from independent to be taken so
@@ -57,10 +57,12 @@ class PnlModel(Model):
         """The tracker always listens. Once it hears sounds, they are learned as such until it settles on a fit."""
         if final or window.count >= self._tracker.due:
             self._tracker.learn(window, final)
-            if self._tracker.verdict == MatrixSearch.settled:
+            verdict, proven = self._tracker.verdict, self._tracker.proven
+            if verdict == MatrixSearch.settled:
                 self._sounds = None
-            elif self._tracker.verdict == _SOUND and not self._sounds and not self._tracker.may_recover:
-                self._sounds = Sounds(self._settings, self._findings, window)
+            elif verdict == _SOUND and not self._sounds and (self._tracker.confirmed or not proven):
+                backlog = min(window.held, tracker.CONVINCING) if proven else window.held
+                self._sounds = Sounds(self._settings, self._findings, window.count - backlog, proven)
         if not self._sounds:
             self._findings = self._tracker.findings
         elif final or window.count >= self._sounds.due:

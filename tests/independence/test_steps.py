@@ -52,6 +52,15 @@ def test_entropy_is_close_to_the_known_value(kind, exact):
     assert scores.entropy(y, 0.03, np.empty_like(y)) == pytest.approx(exact, abs=0.015)
 
 
+@pytest.mark.parametrize(
+    "y", [np.full(500, 3e5), 1e9 + UNIFORM, np.append(UNIFORM, np.inf), np.append(UNIFORM, np.nan)]
+)
+def test_a_collapsed_or_overflowed_output_gets_a_finite_score(y):
+    score = np.empty(len(y), np.float32)
+    assert np.isfinite(scores.entropy(single(y)[0], 0.1, score)) == np.isfinite(y).all()
+    assert np.isfinite(score).all()
+
+
 def test_the_score_of_a_gaussian_is_the_sample():
     y = single(simulate.source("gaussian", 100_000))[0]
     score = np.empty_like(y)

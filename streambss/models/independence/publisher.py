@@ -11,6 +11,7 @@ from streambss.models.independence.search import Search, Verdict
 from streambss.numerics import Floats
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, screen
+from streambss.numerics.independence.evidence import likeness
 from streambss.numerics.independence.fit import Batch, Fit, S
 
 LEVEL = 1 / 16  # the outputs' RMS: 24 dB under full scale is room for the crest of almost any source
@@ -35,6 +36,11 @@ class Publisher(Generic[S]):
                 tuple(inverse.curve for inverse in start), stage.weighted(stage.weights / LEVEL), _SAVED_FRAMES
             )
         self._in_use = self._held is not None
+
+    @property
+    def frames(self) -> int:
+        """Those behind the fit in use, if there is one."""
+        return self._held.frames if self._held and self._in_use else 0
 
     def doubt(self) -> None:
         """The signal's statistics have changed. Whether the system has, the next fit will show."""
@@ -89,9 +95,9 @@ class Publisher(Generic[S]):
         self.findings = tuple(replace(finding, **fields) for finding in self.findings)  # type: ignore[arg-type]
 
 
-def distortion_db(channel: Floats, outputs: Signal | Floats) -> float:
+def distortion_db(channel: Floats, outputs: Signal) -> float:
     """The SDR of one input channel against the output that it is most like."""
-    share = np.clip(np.max(np.corrcoef(channel, outputs)[0, 1:] ** 2), 1e-6, 1 - 1e-12)
+    share = np.clip(likeness(channel[None], outputs).max(), 1e-6, 1 - 1e-12)
     return float(10 * np.log10(share / (1 - share)))
 
 

@@ -11,7 +11,7 @@ from streambss.errors import SettingError
 from streambss.inverse import Inverse
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, newton, sfd
-from streambss.numerics.independence.evidence import dependence, looks_gaussian
+from streambss.numerics.independence.evidence import dependence, likeness, looks_gaussian
 from streambss.numerics.independence.fit import Batch, Fit, S
 from streambss.numerics.independence.stages import Filter
 from streambss.settings import Settings
@@ -174,10 +174,7 @@ class Search(ABC, Generic[S]):
         """The linear fit, if the curves are no better than chance would make them."""
         probe = batch.latest(self.first)
         x = probe.look_up(probe.tables(fit.curves))
-        if any(
-            np.corrcoef(*pair)[0, 1] ** 2 < 1 - _NEARLY_STRAIGHT * fit.noise
-            for pair in zip(x, probe.samples, strict=True)
-        ):
+        if np.diag(likeness(x, probe.samples)).min() < 1 - _NEARLY_STRAIGHT * fit.noise:
             return fit
         linear = newton.refine(batch, fit, straight=True)
         if (linear.cost - fit.cost) * batch.frames > _SPLINE_NATS * len(x):

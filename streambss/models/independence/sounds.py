@@ -13,6 +13,7 @@ from streambss.models.independence.search import Verdict
 from streambss.numerics import Floats
 from streambss.numerics.curve import Curve
 from streambss.numerics.independence import Signal, matrices, tiles
+from streambss.numerics.independence.evidence import likeness
 from streambss.numerics.independence.fit import Fit
 from streambss.numerics.independence.stages import Matrix
 from streambss.numerics.window import Window
@@ -44,13 +45,15 @@ _PEAK = 0.2  # where the outputs' peaks are put at first, which leaves 14 dB for
 class Sounds:
     """Keeps only segments in which every source was heard, so that a pause of any length changes nothing."""
 
-    def __init__(self, settings: Settings, before: tuple[Finding, ...], window: Window) -> None:
+    def __init__(self, settings: Settings, before: tuple[Finding, ...], origin: int, levelled: bool) -> None:
+        """Learn from the frame `origin` on. `before` gives the order and signs, and if `levelled` the levels."""
+        self._levelled, self._settled = levelled, False
         self._length = _segment(settings)
         wanted = settings.window // self._length if settings.window else max(2 * _FIRM, _KEPT // settings.channels)
         self._capacity = max(_SHORTEST_WAIT, wanted)
         self._segments: Floats = np.zeros((settings.channels, 0, self._length))
         self._starts: NDArray[np.int64] = np.zeros(0, int)
-        self._origin = self._seen = self._since = window.count - window.held
+        self._origin = self._seen = self._since = origin
         self._changes = before[0].changes
         self._findings = before
         inverses = tuple(finding.inverse for finding in before)
@@ -59,7 +62,7 @@ class Sounds:
         self._powers = np.zeros(settings.channels)
         self._proposals = [Finding()] * settings.channels
         self._models = [CurveModel(_one_channel(settings), (Inverse(),)) for _ in inverses]
-        self.due = self._fit_due = window.count
+        self.due = self._fit_due = origin
 
     @staticmethod
     def memory(settings: Settings) -> int:
@@ -106,7 +109,7 @@ class Sounds:
             if self._has_changed(self._fit, new):
                 self._keep(self._starts < 0)
                 self._since, self._changes, self._landmark = first, self._changes + 1, None
-                self._findings = tuple(replace(finding, state="learning") for finding in self._findings)
+                self._settled = self._levelled = False
         self._segments = np.concatenate([self._segments, new], axis=1)
         self._starts = np.append(self._starts, first + self._length * np.arange(count))
         self._keep(self._best(self._capacity))
@@ -152,7 +155,9 @@ class Sounds:
         y, before = _outputs(fit, probe), _outputs(self._fit, probe) if self._fit else probe.astype(np.float32)
         fit = replace(fit, stage=matrices.matched(fit.stage, y, before))
         y = _outputs(fit, probe)
-        if self._findings[0].state == "settled":
+        if not (np.ptp(y, axis=1).all() and np.ptp(probe, axis=1).all()):
+            return
+        if self._levelled:
             gains = before.std(1) / y.std(1)
         else:  # a quiet opening must not be turned up, so no output can be louder than the channels
             slopes = [curve(channel).std() / channel.std() for curve, channel in zip(fit.curves, probe, strict=True)]
@@ -161,7 +166,7 @@ class Sounds:
         self._powers = np.square(gains) * y.var(1)
 
         since = max(self._since, self._findings[0].since)
-        if self._landmark and _distance(y, _outputs(self._landmark, probe)) > _DRIFTED:
+        if self._landmark and np.diag(likeness(y, _outputs(self._landmark, probe))).min() < 1 - _DRIFTED:
             self._keep(np.arange(len(self._starts))[-_FITTED // 2 :])
             since, self._landmark = int(self._starts[0]), None
         elif not self._landmark and len(self._starts) == self._capacity:
@@ -179,8 +184,12 @@ class Sounds:
 
     def _tell(self, complete: bool, final: bool) -> None:
         enough = final or len(self._starts) >= min(_FIRM, self._capacity)
-        firm = enough and all(proposal.state != "learning" for proposal in self._proposals)
-        verdict = _SEPARATED if firm or self._findings[0].state == "settled" else _TOO_EARLY
+        agreed = len(self._starts) >= min(_FITTED, self._capacity) or all(
+            each.state != "learning" for each in self._proposals
+        )
+        self._settled |= enough and agreed and bool(self._fit)
+        self._levelled |= self._settled
+        verdict = _SEPARATED if self._settled else _TOO_EARLY
         if not complete:
             verdict = replace(TOO_FEW_SOURCES, state=verdict.state) if self._fit else TOO_FEW_SOURCES
         self._findings = tuple(replace(each, state=verdict.state, reason=verdict.reason) for each in self._findings)
@@ -201,11 +210,6 @@ def _outputs(fit: Fit[Matrix], samples: Floats) -> Signal:
     """Unlike `Fit.outputs`, this lets the curves run on past their ends."""
     bent = [curve(channel) for curve, channel in zip(fit.curves, samples, strict=True)]
     return fit.stage.apply(np.array(bent, np.float32))
-
-
-def _distance(y: Signal, other: Signal) -> float:
-    """The largest share of a channel's power in which two outputs differ, whatever their gains."""
-    return float(1 - np.min(np.diag(np.corrcoef(y, other), len(y)) ** 2))
 
 
 def _one_channel(settings: Settings) -> Settings:

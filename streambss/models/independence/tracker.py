@@ -48,9 +48,14 @@ class Tracker(Generic[S]):
         return self._publisher.findings
 
     @property
-    def may_recover(self) -> bool:
-        """Whether a fit is in use, and the verdict against it may come from a pause or a change within one batch."""
-        return self._repeats < 2 and not self.findings[0].inverse.is_identity
+    def proven(self) -> bool:
+        """Whether the fit in use is a saved one, or rests on many frames."""
+        return self._publisher.frames >= CONVINCING
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether two large batches gave the verdict, so that it is not due to a pause or a change within one."""
+        return self._repeats >= 2
 
     def learn(self, window: Window, final: bool) -> None:
         self._look(window, final)
@@ -108,7 +113,7 @@ class Tracker(Generic[S]):
         for histogram, row in zip(self._histograms, samples, strict=True):
             histogram.add(row[-fresh:])
         batch = Batch(samples, tuple(screen.without_clicks(each.gaussianizer()) for each in self._histograms))
-        self._convinced = batch.frames >= CONVINCING or (final and self.findings[0].inverse.is_identity)
+        self._convinced = batch.frames >= CONVINCING or (final and not self._publisher.frames)
         before, searched = self.verdict, self._solve(batch)
         self._repeats = self._convinced * (1 + self._repeats * (self.verdict == before))
         assert self.verdict
@@ -117,7 +122,8 @@ class Tracker(Generic[S]):
             verdict = self.verdict if self._convinced else replace(self.verdict, state="learning", holds=True)
             self._publisher.decline(verdict, self._onset)
             longest = _LONGEST_REST if self._watch else self._longest_gap * (_THINNING if searched else 1)
-            self._rest = min(max(batch.frames, 2 * self._rest), longest) if self._convinced else batch.frames
+            growing = recent.shape[1] < min(CONVINCING, self._window)
+            self._rest = batch.frames if growing else min(max(batch.frames, 2 * self._rest), longest)
         elif self._publisher.offer(self._fit, batch, fresh, self._onset, window.count - recent.shape[1]):
             # The system drifts and old frames mislead. Batches halve, and grow again once the fits agree.
             self._rest = batch.frames // 4

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streambss.numerics import Floats, Samples
 from streambss.numerics.independence import Signal
 from streambss.numerics.independence.cells import Cells
 from streambss.numerics.independence.scores import entropy
@@ -34,6 +35,13 @@ def dependence(y: Signal) -> float:
         first, second = np.triu_indices(len(y), 1)
         squares = grid[first, :, second].reshape(len(first), -1) ** 2
     return float(max(0, squares.sum(1).max() - _CHANCE / y.shape[1], squares.max() - _CHANCE_ALONE / y.shape[1]))
+
+
+def likeness(a: Samples, b: Samples) -> Floats:
+    """The squared correlation of each channel of `a` with each of `b`; 0 for a constant one."""
+    a, b = (x - x.mean(1, dtype=float, keepdims=True) for x in (a, b))
+    a, b = (x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-300) for x in (a, b))
+    return np.asarray(np.einsum("in,jn->ij", a, b) ** 2)
 
 
 def looks_gaussian(y: Signal, fitted: float) -> bool:

@@ -14,6 +14,7 @@ Bins = NDArray[np.uint32]
 _BINS_PER_WIDTH = 3
 _SMOOTHING = np.exp(-0.5 * np.arange(-10, 11) ** 2 / (_BINS_PER_WIDTH**2 - 0.5))  # the spline adds the 0.5
 _SMOOTHING /= _SMOOTHING.sum()
+_REACH = 8  # standard deviations that the grid of a pair spans each way, which bounds its size
 _MARGIN = 2  # bins beyond the samples that the spline may touch
 
 
@@ -23,6 +24,9 @@ def entropy(y: Signal, width: float, score: Signal) -> float:
     `score` receives the estimate's exact derivative in each sample, times their number: ψ(y) = −p'(y) / p(y).
     """
     mean, deviation = _moments(y)
+    if not math.isfinite(deviation):  # a step too far, which the descent takes back
+        score[:] = 0
+        return math.inf
     step = deviation * width / _BINS_PER_WIDTH
     bins, parts, shares = _spread(y, mean, step)
     smooth = _smooth(shares)
@@ -44,6 +48,7 @@ def score_difference(first: Signal, second: Signal, width: float) -> Signal:
 
     It is the exact gradient of their mutual information, as estimated on a grid with bins of `width`.
     """
+    first, second = first.clip(-_REACH, _REACH), second.clip(-_REACH, _REACH)
     (rows, row_parts, height), (columns, column_parts, breadth) = (_spread(y, 0.0, width) for y in (first, second))
     joint = np.zeros((len(height), len(breadth)))
     _spread_pairs(rows, row_parts, columns, column_parts, joint)
@@ -59,12 +64,13 @@ def score_difference(first: Signal, second: Signal, width: float) -> Signal:
 
 @kernel
 def _moments(y: Signal) -> tuple[float, float]:
+    """The mean and the standard deviation, which is no less than float32 can resolve."""
     total = squares = 0.0
     for n in range(len(y)):
         total += y[n]
         squares += np.float64(y[n]) * y[n]
-    mean = total / len(y)
-    return mean, np.sqrt(max(squares / len(y) - mean * mean, 1e-30))
+    mean, power = total / len(y), squares / len(y)
+    return mean, np.sqrt(max(power - mean * mean, 1e-10 * power, 1e-30))
 
 
 def _spread(y: Signal, centre: float, step: float) -> tuple[Bins, Signal, Floats]:
@@ -84,6 +90,7 @@ def _spline(part: float) -> tuple[float, float, float]:
 def _count(y: Signal, scale: float, shift: float, size: int, bins: Bins, parts: Signal) -> Floats:
     for n in range(len(y)):
         place = y[n] * scale + shift
+        place = place if 0 <= place < size else 0.0  # no rounding and no NaN may reach outside the bins
         bins[n] = np.int32(place)
         parts[n] = place - np.int32(place)
     counts = np.zeros(size + 2)

@@ -41,6 +41,7 @@ class Spline:
         steps = np.diff(np.eye(size), axis=0)
         self.start = np.linalg.solve(self._gram + 0.1 / frames * steps.T @ steps, np.log(rises / self._runs) @ weighted)
         """The coefficients that come closest to `table`."""
+        self.start += np.log(rises.sum()) - np.logaddexp.reduce(np.log(self._runs) + self._basis @ self.start)
 
         changes = np.concatenate([steps, np.diff(steps, axis=0)])
         stiffness = _PRIOR * (frames / 1000) ** _PRIOR_GROWTH / (_GENTLE + (changes @ self.start) ** 2)
