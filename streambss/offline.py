@@ -11,7 +11,7 @@ from typing import BinaryIO, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streambss.blocks import as_floats
+from streambss.blocks import as_array, as_floats
 from streambss.engine import Engine
 from streambss.errors import SignalError
 from streambss.inverse import Inverse
@@ -121,7 +121,8 @@ def _played(path: SignalPath, timelines: list[Timeline], blocks: Iterable[Sample
 
 def invert(samples: ArrayLike, *, rate: float, model: str = "curve", **options: Unpack[Options]) -> Samples:
     """Restore a whole array of shape `(frames,)` or `(frames, channels)`. The result is aligned with it."""
-    shape = np.shape(samples)
+    samples = as_array(samples)
+    shape = samples.shape
     if len(shape) not in (1, 2) or not 1 <= math.prod(shape[1:]) <= MAX_CHANNELS:
         raise SignalError(f"samples must be (frames,) or (frames, channels), 1 to {MAX_CHANNELS} of them, not {shape}")
     restorer = Restorer(model, rate=rate, channels=math.prod(shape[1:]), **options)

@@ -34,7 +34,7 @@ def save(path: str | os.PathLike[str], settings: Settings, findings: Sequence[Fi
             | {name: float(getattr(inverse, name)) for name in ("coupling", "rest", "noise", "peak")}
             | {"lead": int(inverse.lead)}
         )
-        parts = {"knots": inverse.curve.knots, "values": inverse.curve.values}
+        parts: dict[str, Any] = {"knots": inverse.curve.knots, "values": inverse.curve.values}
         parts |= {"stops": inverse.stops, "rails": inverse.rails}
         parts |= {name: part for name, part in (("taps", inverse.taps), ("mix", inverse.mix)) if part is not None}
         arrays |= {f"{name}_{channel}": np.asarray(part, "<f8") for name, part in parts.items()}
@@ -64,7 +64,7 @@ def load(path: str | os.PathLike[str], settings: Settings, layout: Layout) -> li
     if model != settings.model:
         raise StateError(f"{path} holds a state of the {model} model, not of {settings.model}")
     if len(findings) != settings.channels:
-        raise StateError(f"{path} holds a state for {len(findings)} channels, not for {settings.channels}")
+        raise StateError(f"{path} holds a state for {len(findings)} channel(s), not for {settings.channels}")
     inverses = [finding.inverse for finding in findings]
     if rate != settings.rate and any(inverse.taps is not None for inverse in inverses):
         raise StateError(f"{path} holds a filter learned at {rate:g} Hz, which does not fit {settings.rate:g} Hz")

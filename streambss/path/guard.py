@@ -17,7 +17,7 @@ def admit(lane: Lane, samples: Samples, first: int, stride: int, frames: int) ->
     """Copy one channel of interleaved `samples` to `lane.input`, mending and counting faults."""
     last, peak, spikes, repeats, silent = lane.last, lane.peak, lane.spikes, lane.repeats, 0
     for i in range(frames):
-        x = np.float64(samples[np.uint64(first + i * stride)])
+        x: float = np.float64(samples[np.uint64(first + i * stride)])
         size = abs(x)
         if size <= peak:
             spikes = 0

@@ -131,8 +131,8 @@ class SignalPath:
         return float(lane["banks"][lane["active"]]["gain"] * leader["gain"])
 
     def counters(self, channel: int) -> Counters:
-        faults = (int(self.lanes[name][channel]) for name in ("non_finite", "huge", "denormal", "silent"))
-        return Counters(*faults, rebuilt=self.rebuilders[channel].rebuilt if self.rebuilders else 0)
+        faults = {name: int(self.lanes[name][channel]) for name in ("non_finite", "huge", "denormal", "silent")}
+        return Counters(**faults, rebuilt=self.rebuilders[channel].rebuilt if self.rebuilders else 0)
 
 
 def _leaves_doubt(inverse: Inverse) -> bool:
@@ -186,5 +186,5 @@ def _through(samples: Samples, out: Samples, lanes: Lanes, ring: Floats) -> None
     for at in range(0, len(samples), size):
         chunk = samples[at : at + size]
         _listen(chunk, lanes, ring)
-        undo(lanes, len(chunk) // len(lanes), np.bool_(False))
+        undo(lanes, len(chunk) // len(lanes), len(chunk) == 0)
         _back(out[at : at + size], lanes)

@@ -3,12 +3,16 @@
 Offsets are cast to unsigned, which spares numba its test for negative indices and lets the loops vectorise.
 """
 
+from typing import cast
+
 import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.compiled import bare_kernel
 from streambss.numerics.curve import locate
 from streambss.path.lanes import MAX_NOTICE, MAX_REACH, Bank, Lane, Lanes
+
+START = cast(int, np.int64(0))  # no literal, for which numba would compile a callee once more
 
 HOP = 32  # frames between the servo's decisions
 SERVO = 0.04  # its corner, as a share of the coupling's: faster lets the bass move the offset, slower lets errors grow
@@ -29,7 +33,7 @@ def undo(lanes: Lanes, frames: int, padding: bool) -> None:
                     if bank.coupling:
                         _uncouple_and_bend(lane, bank, frames)
                     else:
-                        _bend(lane, bank, lane.input, np.int64(0), frames)
+                        _bend(lane, bank, lane.input, START, frames)
                     if age == 0 and lane.bounded:
                         _bound(lane, bank, frames)
         for lane in lanes:
@@ -52,7 +56,7 @@ def _uncouple_and_bend(lane: Lane, bank: Bank, frames: int) -> None:
     had no offset, so the integral is steered by the mean of the curve's output, as by a DC servo. It is also
     pushed back whenever it carries the signal past a stop.
     """
-    pull, start = min(SERVO * bank.coupling, 0.5 / (SMOOTHING * HOP)), np.int64(0)
+    pull, start = min(SERVO * bank.coupling, 0.5 / (SMOOTHING * HOP)), START
     while start < frames:
         phase = (lane.count - frames + start) % HOP
         stop = min(frames, start + HOP - phase)

@@ -10,6 +10,7 @@ from streambss.numerics.curve import Curve
 from streambss.numerics.sound import fit, frames
 from streambss.numerics.sound.frames import Frames
 from streambss.numerics.sound.likelihood import Recorder, costs
+from streambss.numerics.sound.shape import Shape
 
 STEPS, LONG_STEPS, FINAL_STEPS = 4, 8, 20
 UNFINISHED = 1e-3  # nats a sample: a fit whose last step promised more goes on at the next chance
@@ -52,21 +53,28 @@ class Study:
         """Bring the fit and the verdict up to date."""
         before = self.verdict.kind if self.verdict else Kind.STRAIGHT
         self._refine(FINAL_STEPS if final else LONG_STEPS if self.recorder.coupling else STEPS)
-        self.verdict = self.fit and judge(self.frames, self.fit, self.heard, before)
+        self._judge(before)
         due = review and (final or now - self.since >= 2 * self._reviewed)
         if self.verdict and due and (self.verdict.kind > Kind.STRAIGHT or self.recorder.coupling):
             self._reviewed = now - self.since
             if self._review_coupling():
                 self._refine(FINAL_STEPS if final else 1)
-                self.verdict = self.fit and judge(self.frames, self.fit, self.heard, before)
+                self._judge(before)
 
     def read(self, witnesses: Frames) -> Reading:
         """Any frames, as the fitted curve restores them."""
         assert self.fit
         return Reading(fit.aligned(witnesses, self.fit), self.fit.shape.curve, self.recorder)
 
+    @property
+    def _shape(self) -> Shape | None:
+        return self.fit.shape if self.fit else None
+
+    def _judge(self, before: Kind) -> None:
+        self.verdict = judge(self.frames, self.fit, self.heard, before) if self.fit else None
+
     def _refine(self, steps: int) -> None:
-        self.fit = fit.refine(self.frames, self.fit and self.fit.shape, self.recorder, steps)
+        self.fit = fit.refine(self.frames, self._shape, self.recorder, steps)
         if self.fit:
             self.recorder, self._fitted_to = self.fit.recorder, int(self.frames["start"].max())
 
@@ -81,7 +89,7 @@ class Study:
             self._refine(LONG_STEPS)
         trial = self.frames.copy()
         trial["offset"] = 0
-        rival = fit.refine(trial, self.fit and self.fit.shape, replace(self.recorder, coupling=other), LONG_STEPS)
+        rival = fit.refine(trial, self._shape, replace(self.recorder, coupling=other), LONG_STEPS)
         if not (rival and self.fit):
             return False
         lead = _curve_gain(trial, rival) - _curve_gain(self.frames, self.fit)

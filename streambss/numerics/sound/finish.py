@@ -16,8 +16,8 @@ def tamed(curve: Curve, shares: Floats) -> Curve:
 
     Few samples speak for the ends. Too flat an end costs little, and too steep a one ruins the result.
     """
-    heights = np.interp(np.r_[0, SHARES, 1], np.r_[0, np.cumsum(shares + 1e-12)], curve.values)
-    heights[-1] = curve.values[-1]
+    inner_heights = np.interp(SHARES, np.r_[0, np.cumsum(shares + 1e-12)], curve.values)
+    heights = np.r_[curve.values[0], inner_heights, curve.values[-1]]
     rises, runs = np.diff(heights), np.diff(np.interp(heights, curve.values, curve.knots))
     middle = len(rises) // 2
     inner = slice(middle - 2, middle + 2)
@@ -48,7 +48,7 @@ def symmetric(curve: Curve, samples: Floats, centre: float, doubt: float) -> Cur
     point, precision = centre, 1 / (doubt**2 + min(centre**2, np.var(samples) / 100))
     for _ in range(4):
         even, drift = unevenness(point)
-        point -= (even @ drift + precision * (point - centre)) / (drift @ drift + precision)
+        point -= float((even @ drift + precision * (point - centre)) / (drift @ drift + precision))
     if knots[0] < 0 < knots[-1] and precision * centre**2 < 1:
         at_zero, elsewhere = (np.sum(unevenness(place)[0] ** 2) for place in (0, point))
         point = 0 if at_zero < elsewhere + ZERO_ODDS else point

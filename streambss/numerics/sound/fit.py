@@ -37,7 +37,7 @@ class Fit:
 def refine(frames: Frames, shape: Shape | None, recorder: Recorder, steps: int) -> Fit | None:
     """Up to `steps` from `shape`, or from a straight line. `None` if no frame is of use."""
     for taken in range(steps):
-        if not taken or recorder.coupling:
+        if not shape or not taken or recorder.coupling:  # a coupling moves the samples, and the knots follow
             inputs = recorder.undone(frames)[recorder.spared(frames)]
             if len(inputs) < 100 or inputs.min() == inputs.max():
                 return None

@@ -69,7 +69,7 @@ def examine(frames: Frames, shape: Shape, recorder: Recorder) -> Results:
     """All of `RESULT` for each frame. Its weights are refined in place."""
     results = _run(frames, shape.curve, recorder, shape.derivatives, shape.bends)
     # A frame that is predictable to the last digit has only rounding for derivatives.
-    results[~((results["misfit"] < 1e6) & np.isfinite(results["hessian"].sum((1, 2))))] = 0
+    results[~((results["misfit"] < 1e6) & np.isfinite(results["hessian"]).all((1, 2)))] = 0
     return results
 
 

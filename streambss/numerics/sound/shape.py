@@ -105,4 +105,4 @@ def _place_knots(ordered: Floats, quantum: float) -> Floats:
     widths = np.array([part[cell + 1] - part[cell] for part, cell in cells]) + finest
     places = np.unique(np.clip(centres[:, None] + widths[:, None] * _FAN, low, high))
     rank = EVEN_WEIGHT * (places - low) / (high - low) + np.arcsinh((places[:, None] - centres) / widths).sum(1)
-    return np.interp(np.linspace(rank[0], rank[-1], SEGMENTS + 1), rank, places)
+    return np.asarray(np.interp(np.linspace(rank[0], rank[-1], SEGMENTS + 1), rank, places))
