@@ -18,7 +18,7 @@ from streambss.endpoints import open_source
 from streambss.endpoints.address import Address
 from streambss.endpoints.setup import Setup
 
-from .tools import RATE, command, need, noise, streamed
+from .tools import RATE, command, need, noise
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals, terminals or named pipes")
 BARE = ("--rate", RATE, "--format", "f32")
@@ -35,14 +35,15 @@ def frames_in(name):
         ("sox", "-V1 take.wav -t wav - trim 0 repeat 0", "-V1 -t wav - out.wav"),
     ],
 )
-def test_a_pipeline_gives_what_an_inverter_gives(take, speech, tool, writes, reads):
+def test_a_pipeline_gives_what_a_causal_run_on_the_file_gives(take, tool, writes, reads):
     with (
         started(need(tool, tool), *writes.split(), stdout=PIPE) as first,
         started(*STREAMBSS, "run", "-", "-", stdin=first.stdout, stdout=PIPE) as ours,
     ):
         subprocess.run([tool, *reads.split()], stdin=ours.stdout, check=True, timeout=60)
         assert ours.wait(20) == 0
-    np.testing.assert_allclose(soundfile.read("out.wav")[0], streamed(speech.bent, ceiling=1.0), atol=1e-5)
+    command("run", take, "causal.wav", "--causal")
+    np.testing.assert_array_equal(soundfile.read("out.wav")[0], soundfile.read("causal.wav")[0])
 
 
 def test_bare_samples_come_back_bare_and_aligned():
