@@ -67,7 +67,7 @@ class FilterSearch(Search[Filter]):
         "unidentifiable", "the source looks Gaussian, which hides the filter's phase; for sound, use the curve model"
     )
 
-    convincing, faint = 3.0, FAINT
+    convincing, faint, invisible = 3.0, FAINT, 0.042
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, _FIRST_FIT)

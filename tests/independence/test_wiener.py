@@ -127,10 +127,11 @@ def test_faults_do_not_poison_the_model(where, value):
         (S / 2, "clean", "independent already"),
         (np.tanh(3 * S), "clean", "no curve shows"),
         (simulate.wiener(simulate.source("gaussian", 40_000)), "unidentifiable", "Gaussian"),
-        (simulate.wiener(simulate.source("gaussian", 40_000), [1, 0.1]), "unidentifiable", "Gaussian"),
+        (simulate.wiener(simulate.source("gaussian", 40_000), [1, 0.2]), "unidentifiable", "Gaussian"),
+        (simulate.wiener(S, [1, 0.05], saturate), "unidentifiable", "too little"),
         *((recordings.load(name)[0], "unidentifiable", "use the curve model") for name in recordings.NAMES),
     ],
-    ids=["nothing", "no filter", "Gaussian", "Gaussian and faint", *recordings.NAMES],
+    ids=["nothing", "no filter", "Gaussian", "Gaussian and faint", "too faint", *recordings.NAMES],
 )
 def test_what_cannot_be_undone_passes_unchanged_and_says_why(e, state, reason):
     y, inverter = streamed("wiener", e)

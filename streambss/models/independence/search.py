@@ -42,7 +42,8 @@ class Verdict:
     """Whether an earlier inverse stays in use."""
 
 
-MISFIT = Verdict("unidentifiable", "no inverse of this model makes the samples independent", steady=False)
+_TOO_FAINT = Verdict("unidentifiable", "the filter does too little for the curve after it to show")
+_MISFIT = Verdict("unidentifiable", "no inverse of this model makes the samples independent", steady=False)
 
 
 class Search(ABC, Generic[S]):
@@ -55,6 +56,8 @@ class Search(ABC, Generic[S]):
     """The outputs' information below which a fit may be a local minimum although they seem independent."""
     faint = 0.025
     """Likewise for `Fit.visible`. Up to twice this, the curves could also make Gaussian sources look otherwise."""
+    invisible = 0.0
+    """Below this, the estimator's bias outweighs all that shows of the curves."""
 
     def __init__(self, settings: Settings, first: int) -> None:
         self.settings = settings
@@ -108,7 +111,8 @@ class Search(ABC, Generic[S]):
     def solve(self, batch: Batch, fit: Fit[S] | None) -> tuple[Fit[S], Verdict]:
         """The best fit to `batch`, from `fit` if there is one, and whether it can be trusted."""
         if fit is not None and fit.frames >= _LARGEST_SEARCH:  # it has been judged on all that a test looks at
-            return self._advance(batch, fit), self.settled
+            fit = self._advance(batch, fit)
+            return fit, _TOO_FAINT if fit.visible < self.invisible else self.settled
         for _ in range(_ROUNDS if self.settings.update == "sfd" else 1):  # its rounds are of a fixed length
             fit = self._advance(batch, fit)
             if (verdict := self._judge(batch, fit)) == self.settled:
@@ -191,7 +195,9 @@ class Search(ABC, Generic[S]):
         if verdict := self.spoiled(probe, fit, y):
             return verdict
         if (left := dependence(y)) > _NEGLIGIBLE and left > dependence(probe.gaussianized) / 3:
-            return MISFIT
+            return _MISFIT
+        if fit.visible < self.invisible:
+            return _TOO_FAINT
         if fit.visible < 2 * self.faint and self._adds_nothing(batch, fit):
             return self.gaussian
         # One Gaussian source among others can be told from them, but one alone shows no phase.
