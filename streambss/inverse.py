@@ -20,7 +20,7 @@ class Inverse:
     coupling: float = 0.0
     """The corner of the AC coupling to undo first, in radians per sample."""
     rest: float = 0.0
-    """The level at which the input rests. The output rests there too, whatever its gain."""
+    """The level at which the input rests, and the curve's output too."""
     stops: tuple[float, float] = (-math.inf, math.inf)
     """With a coupling: where the system's curve is flat, so that the signal cannot have been beyond."""
     curve: Curve = field(default_factory=Curve.identity)

@@ -73,7 +73,7 @@ class Restorer(Engine):
         headroom, partners, rests = self.settings.headroom, self._path.partners, []
         for channel, (inverse, peak) in enumerate(zip(self.inverse, self._path.input_peaks, strict=True)):
             ceiling = float(self.settings.ceiling or max(1.0, peak))
-            rests.append(rest := float(resting_point(inverse.rest, ceiling)))
+            rests.append(rest := float(resting_point(inverse.rest, 0, peak, ceiling)))
             ends = (rest + headroom * (end[channel] - rest) if headroom < 1 else end[channel] for end in (lows, highs))
             self._gains[channel] = headroom * min(gain_for(end, rest, ceiling) for end in ends)
         self._gains = self._gains.reshape(-1, partners).min(1).repeat(partners)

@@ -7,7 +7,15 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+# Without `forceinline`, a callee may be linked from one copy after compiling and from another after loading the
+# cache. Their sums are ordered differently, so the first run would differ from the rest.
+_OPTIONS = {
+    "forceinline": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:

@@ -8,6 +8,8 @@ from streambss.numerics import Samples
 from streambss.numerics.compiled import bare_kernel, inlined
 from streambss.path.lanes import MAX_NOTICE, Lane, Lanes
 
+FAR = 0.1  # of the input's swing
+
 
 @bare_kernel
 def level(lanes: Lanes, frames: int) -> None:
@@ -85,6 +87,10 @@ def gain_for(sample: float, rest: float, ceiling: float) -> float:
     return (math.copysign(ceiling * (1 - 2.0**-23), sample) - rest) / (sample - rest)
 
 
-def resting_point(rest: float, ceiling: float) -> float:
-    """An offset is kept only if it leaves room under the ceiling."""
-    return rest if abs(rest) < ceiling * (1 - 1e-6) else 0.0
+def resting_point(rest: float, held: float, peak: float, ceiling: float) -> float:
+    """The point to scale about, for an input that rests at `rest` and reaches `peak`.
+
+    Moving it moves the whole output, which thumps. So `held` stays unless it is far off, as for a sensor's offset.
+    """
+    far = abs(rest - held) > FAR * (peak - abs(rest))
+    return rest if far and abs(rest) < ceiling * (1 - 1e-6) else held

@@ -78,7 +78,7 @@ class SignalPath:
             if all(inverses[channel] is None for channel in group):
                 continue
             leader = self.lanes[first]
-            if any(release[channel] for channel in group):
+            if released := any(release[channel] for channel in group):
                 gain = self.headroom
                 leader["target"], leader["wait"] = 1, self.layout.fade + self.layout.latency
                 leader["ramp"] = (1 - leader["gain"]) / (RELEASE_FADES * self.layout.fade)
@@ -86,16 +86,16 @@ class SignalPath:
                 gain = leader["banks"][leader["active"]]["gain"]
             for channel in group:
                 if inverse := inverses[channel]:
-                    gain *= self._room(channel, inverse, gain * leader["target"])
+                    gain *= self._room(channel, inverse, gain * leader["target"], released)
             for channel in group:
                 self._switch(channel, inverses[channel], gain)
 
-    def _room(self, channel: int, inverse: Inverse, gain: float) -> float:
+    def _room(self, channel: int, inverse: Inverse, gain: float, released: bool) -> float:
         """The further gain that the peaks to expect of `inverse` need."""
         lane = self.lanes[channel]
         ceiling = float(lane["ceiling"] or max(1.0, lane["peak"]))
-        if not inverse.is_identity:
-            lane["rest"] = resting_point(inverse.rest, ceiling)
+        if released and not inverse.curve.is_identity:
+            lane["rest"] = resting_point(inverse.rest, lane["rest"], lane["peak"], ceiling)
         rest, swing = float(lane["rest"]), float(gain * inverse.peak)
         most = gain_for(rest + math.copysign(swing, rest), rest, ceiling)
         return most / RESERVE if most < 1 else 1.0

@@ -1,5 +1,6 @@
 """Has the system changed? Frames that doubt the curve form a rival study, until it wins or is taken back in."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -29,7 +30,7 @@ class Challenge:
         return bool(step.promise * after.differences(before).sum() > SUSPECT)
 
     def __init__(self, study: Study, previous: Frames, new: Frames) -> None:
-        self.study = study
+        self.study, self._merged = study, copy(study)  # the second takes in the rival's frames too
         self.rival = Study(study.rate, 3 * WITNESSES // 2, int(new["start"][0]), study.recorder)
         self.rival.fit = study.fit
         self._around = np.concatenate([previous[previous["start"] >= study.since], new])
@@ -39,6 +40,7 @@ class Challenge:
         study, rival = self.study, self.rival
         rival.recorder = replace(rival.recorder, rails=study.recorder.rails)
         rival.add(new)
+        self._merged.add(new)
         rival.conclude(now, final=False, review=False)
         if not (study.fit and rival.fit and rival.verdict):
             return self._give_up()
@@ -46,16 +48,16 @@ class Challenge:
         held, old = study.read(rival.frames), frames.keep(study.frames, WITNESSES)
         ours, theirs = study.read(old), rival.read(old)
         # Signal that is only louder or softer than before passes just one of these two tests.
-        if not (rival.verdict.freest.beats(held, least, say) and ours.beats(theirs, least)):
+        doubted = rival.verdict.freest.beats(held, least, say)
+        if not (doubted and ours.beats(theirs, least + price(Kind.SYMMETRIC, study.heard))):
             return self._give_up()
         kind = max(rival.verdict.kind, Kind.SYMMETRIC)  # an odd note can also straighten a curve
-        proven = rival.verdict.reading.beats(held, least + price(kind, DISCOUNT * rival.heard), say)
-        if proven and ours.beats(theirs, price(Kind.SYMMETRIC, study.heard)):
+        if rival.verdict.reading.beats(held, least + price(kind, DISCOUNT * rival.heard), say):
             return self._succeed()
         return self._give_up() if final or len(rival.notes) > PATIENCE else None
 
     def _give_up(self) -> Study:
-        self.study.add(self.rival.frames)
+        self.study.frames, self.study.notes = self._merged.frames, self._merged.notes
         return self.study
 
     def _succeed(self) -> Study:

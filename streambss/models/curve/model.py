@@ -95,6 +95,7 @@ class CurveModel(Model):
         firm = final or len(study.notes) >= ENOUGH
         if not len(study.frames) or not (final or study.stale or (firm and self._finding.state == "learning")):
             return
+        self._cutter.level(study.frames)
         study.conclude(now, final)
         if not (study.fit and study.verdict):
             self._publish(self._finding.inverse, Kind.UNKNOWABLE, firm)

@@ -47,12 +47,15 @@ def with_rails(inverse: Inverse, rails: tuple[float, float], noise: float, edges
 
 
 def matched(inverse: Inverse, before: Inverse, edges: Floats) -> Inverse:
-    """`inverse` at the loudness of `before`, on the signal whose histogram has `edges`."""
+    """`inverse` at the loudness and the offset of `before`, on the signal whose histogram has `edges`."""
     if inverse.curve.is_identity or before.curve.is_identity:
         return inverse
-    (old, _), (_, new) = _covariance(before.curve(edges), inverse.curve(edges))
+    both = np.array([before.curve(edges), inverse.curve(edges)])
+    (old, _), (_, new) = _covariance(*both)
     scale = float(np.clip(math.sqrt(old / new), 1 - GAIN_SLACK, 1 + GAIN_SLACK)) if new else 1.0
-    curve = Curve(inverse.curve.knots, inverse.rest + scale * (inverse.curve.values - inverse.rest))
+    # The servo holds a coupled output at `rest`. Any other keeps its mean, since a step in that would thump.
+    source, target = (inverse.rest, inverse.rest) if inverse.coupling else both[::-1] @ Histogram.masses
+    curve = Curve(inverse.curve.knots, target + scale * (inverse.curve.values - source))
     return replace(inverse, curve=curve, peak=scale * inverse.peak)
 
 
@@ -78,7 +81,7 @@ def distortion_db(curve: Curve, edges: Floats) -> float | None:
 def describe(inverse: Inverse, kind: Kind, rate: float) -> str:
     if inverse.is_identity:
         if kind == Kind.UNKNOWABLE:
-            return "the signal is too like white noise to show a curve, so it passes unchanged"
+            return "the signal is too like noise or a synthetic wave to show a curve, so it passes unchanged"
         return "no curve explains the signal better than none: it is clean, or a filter or a room has blurred the curve"
     parts = []
     if not inverse.curve.is_identity:

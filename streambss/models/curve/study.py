@@ -15,7 +15,7 @@ from streambss.numerics.sound.shape import Shape
 STEPS, LONG_STEPS, FINAL_STEPS = 4, 8, 20
 UNFINISHED = 1e-3  # nats a sample: a fit whose last step promised more goes on at the next chance
 RENEWED = 0.35  # the share of new frames that is worth a new fit
-AUDIBLE, REMEMBERED = 0.1, 1000  # a frame counts as heard at this share of the loudest, among this many
+AUDIBLE, REMEMBERED = 0.04, 1000  # a frame counts as heard at this share of the loudest, among this many
 COUPLING_HZ = 0.7, 40  # the corners looked for
 COUPLING_EVIDENCE = 0.01  # nats a sample that a coupling, with its offset for each frame, must earn
 

@@ -36,6 +36,7 @@ PINNED = 5  # times the prior's precision at which a frame's offset counts as ha
 STAYING = 0.3  # a verdict stands on this share of its price, so that it does not flicker
 MOST_PER_FRAME = 0.5  # nats a sample: no single frame proves more
 MIN_FORESIGHT = 0.25  # nats a sample: with less to predict, the fit would only make the signal Gaussian
+MAX_SKEW = 1.0  # that undoing a curve adds to sound; a fit that adds more has only flattened a synthesiser's cusps
 SMALL_SIGNAL = 0.1  # the share of the samples, those nearest the centre, that count as small
 
 
@@ -101,6 +102,8 @@ def judge(frames: Frames, fit: Fit, heard: float, before: Kind) -> Verdict:
         np.clip(inputs, knots[0], knots[-1]), knots, weights=spared * np.minimum(fit.trust, 1)[:, None]
     )
     free = finish.tamed(fit.shape.curve, shares / shares.sum())
+    if abs(_skew(free(few))) - abs(_skew(few)) > MAX_SKEW:
+        return replace(best, kind=Kind.UNKNOWABLE)
     centre, doubt = _centre(frames, fit, free)
     reach = max(np.sort(np.abs(few - centre))[int(SMALL_SIGNAL * len(few))], 1e-4 * np.ptp(free.knots))
     for kind, shape in ((Kind.SYMMETRIC, finish.symmetric(free, few, centre, doubt)), (Kind.LOPSIDED, free)):
@@ -110,6 +113,11 @@ def judge(frames: Frames, fit: Fit, heard: float, before: Kind) -> Verdict:
             if reading.beats(best.reading, price(kind, heard) * (STAYING if before >= kind else 1), say):
                 best = Verdict(kind, curve, centre, reading, reading)
     return replace(best, freest=reading)
+
+
+def _skew(samples: Floats) -> float:
+    deviations = samples[2:-2] - samples.mean()  # they are sorted, and the outermost would decide alone
+    return float(np.mean(deviations**3) / (np.mean(deviations**2) ** 1.5 + 1e-300))
 
 
 def _centre(frames: Frames, fit: Fit, curve: Curve) -> tuple[float, float]:

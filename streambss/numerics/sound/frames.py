@@ -28,6 +28,7 @@ FRAME = np.dtype(
         ("news", "f8"),  # from 0, in a steady note that only repeats itself, to 1
         ("samples", "f8", LENGTH),
         ("sums", "f8", LENGTH),  # the running sum of the stream, from which AC coupling is undone
+        ("mean", "f8"),  # that was taken off before summing
         ("spread", "f8", (2, SPREAD)),  # samples and their sums from all over the stretch that it was cut from
         ("offset", "f8"),  # fitted: what the coupling took away before the sum began
         ("weights", "f8", PREDICTED),  # fitted: the precision of each prediction; all 0 before the first fit
@@ -65,8 +66,14 @@ class Cutter:
             self._travels = known[-RECALLED:]
             changes = np.min([np.abs(travels - known[lag : lag + len(travels)]) for lag in range(RECALLED)], 0)
             frames["news"] = np.minimum(1, changes[chosen] / (NEWS * travels[chosen]))
+            frames["mean"] = self.mean
             _fill(frames, stretch, start, self.stride, self.mean, self._sum_before(totals))
         return frames
+
+    def level(self, frames: Frames) -> None:
+        """Take out of the sums of older `frames` the tilt that an earlier, poorer estimate of the mean left."""
+        frames["sums"] -= (self.mean - frames["mean"])[:, None] * (self.stride * np.arange(-LENGTH // 2, LENGTH // 2))
+        frames["mean"] = self.mean
 
     def _sum_before(self, totals: Floats) -> float:
         """The stream's running sum where the new frames begin, about its recent mean."""

@@ -76,7 +76,7 @@ def examine(frames: Frames, shape: Shape, recorder: Recorder) -> Results:
 def _run(frames: Frames, curve: Curve, recorder: Recorder, derivatives: Floats, bends: Floats) -> Results:
     results, slopes = np.zeros(len(frames), RESULT), curve.slopes
     table = np.full((4, MAX_KNOTS - 1), np.inf)
-    table[:, : len(slopes)] = curve.knots[:-1], curve.values[:-1], slopes, np.log(slopes)
+    table[:, : len(slopes)] = curve.knots[:-1], curve.values[:-1], slopes, np.log(np.maximum(slopes, 1e-300))
     per_input = np.diff(derivatives, axis=0) / np.diff(curve.knots)[: len(bends), None]
     rows = np.stack([derivatives[:-1], per_input], 1).astype(np.float32)
     _examine(frames, recorder.undone(frames), *recorder.rails, table, rows, bends, BASIS, results)
