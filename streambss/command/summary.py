@@ -56,9 +56,10 @@ def _shape(stats: Stats) -> str:
 
 
 def _strength(status: ChannelStatus) -> str:
-    found = (
-        "none undone" if status.distortion_db is None else f"the input's SDR was about {status.distortion_db:.1f} dB"
-    )
+    if status.distortion_db is None:
+        found = "clipping only" if status.counters.rebuilt else "none undone"
+    else:
+        found = f"the input's SDR was about {status.distortion_db:.1f} dB"
     return found if status.gain == 1 else f"{found}; the gain is {decibels(status.gain) or 0:+.1f} dB"
 
 

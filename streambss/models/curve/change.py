@@ -15,7 +15,7 @@ PATIENCE = 20 * WITNESSES  # frames after which an undecided rival is taken back
 CHANGED = 6e-5  # the worth by which each side's curve must suit its own frames better
 COUPLED_CHANGED = 6e-2  # the same with AC coupling, whose offsets blur both
 SUSPECT = 4e-5  # the worth of one step on the newest frames; a step goes only part of the way
-DISCOUNT = 0.6  # of the news heard: a change is less likely than a distortion
+DISCOUNT = 0.45  # of the news heard: a change is less likely than a distortion
 
 
 class Challenge:

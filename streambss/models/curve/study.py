@@ -17,6 +17,7 @@ UNFINISHED = 1e-3  # nats a sample: a fit whose last step promised more goes on 
 RENEWED = 0.35  # the share of new frames that is worth a new fit
 AUDIBLE, REMEMBERED = 0.04, 1000  # a frame counts as heard at this share of the loudest, among this many
 COUPLING_HZ = 0.7, 40  # the corners looked for
+STRONG = 1.5  # the range of the log slope, short of the ends, of a curve that is plainly bent
 COUPLING_EVIDENCE = 0.01  # nats a sample that a coupling, with its offset for each frame, must earn
 
 
@@ -54,8 +55,8 @@ class Study:
         before = self.verdict.kind if self.verdict else Kind.STRAIGHT
         self._refine(FINAL_STEPS if final else LONG_STEPS if self.recorder.coupling else STEPS)
         self._judge(before)
-        due = review and (final or now - self.since >= 2 * self._reviewed)
-        if self.verdict and due and (self.verdict.kind > Kind.STRAIGHT or self.recorder.coupling):
+        due = review and self.fit and (final or now - self.since >= 2 * self._reviewed)
+        if due and (self._bent or self.recorder.coupling):
             self._reviewed = now - self.since
             if self._review_coupling():
                 self._refine(FINAL_STEPS if final else 1)
@@ -69,6 +70,13 @@ class Study:
     @property
     def _shape(self) -> Shape | None:
         return self.fit.shape if self.fit else None
+
+    @property
+    def _bent(self) -> bool:
+        """Without its coupling, a strong curve may fit too badly for any verdict. So the fit alone counts too."""
+        if not (self.fit and self.verdict):
+            return False
+        return self.verdict.kind > Kind.STRAIGHT or bool(np.ptp(self.fit.shape.coefficients[2:-2]) > STRONG)
 
     def _judge(self, before: Kind) -> None:
         self.verdict = judge(self.frames, self.fit, self.heard, before) if self.fit else None

@@ -126,7 +126,8 @@ class Sounds:
             return False
         old = self._segments[:, : len(self._starts) // 2][:, -new.shape[1] :]
         share = old.shape[1] / (old.shape[1] + new.shape[1])
-        return least(np.concatenate([old, new], axis=1)) - share * least(old) - (1 - share) * apart > margin / 2
+        together = least(np.concatenate([old, new], axis=1))
+        return bool(together - share * least(old) - (1 - share) * apart > margin / 2)
 
     def _best(self, count: int) -> NDArray[np.intp]:
         """Half the newest segments and half the loudest, which are rare and alone show the ends of the curves."""

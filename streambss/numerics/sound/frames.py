@@ -18,7 +18,7 @@ SPREAD = 128
 RATE = 14_000
 MAX_STRIDE = 16
 MEAN_FRAMES, SUM_FRAMES = 3000, 200  # the memory of the mean, a minute of sound, and of the running sum, 4 s
-NEWS, RECALLED = 0.07, 4  # a frame is wholly new if it travels this much more or less than each of so many before
+NEWS, RECALLED = 0.06, 4  # a frame is wholly new if it travels this much more or less than each of so many before
 GOLDEN = (5**0.5 - 1) / 2  # its multiples make a draw that is even, and the same on every run
 
 FRAME = np.dtype(
@@ -65,7 +65,7 @@ class Cutter:
             known = np.concatenate([self._travels, travels])
             self._travels = known[-RECALLED:]
             changes = np.min([np.abs(travels - known[lag : lag + len(travels)]) for lag in range(RECALLED)], 0)
-            frames["news"] = np.minimum(1, changes[chosen] / (NEWS * travels[chosen]))
+            frames["news"] = np.minimum(1, changes[chosen] / (NEWS * travels[chosen])) ** 3
             frames["mean"] = self.mean
             _fill(frames, stretch, start, self.stride, self.mean, self._sum_before(totals))
         return frames
