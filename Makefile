@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks clean
 
 demo: .venv/installed
 	$(BIN)/streambss demo
@@ -16,6 +16,9 @@ lint: .venv/installed-test
 
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/interfaces.py $(ARGS)
+
+clean:
+	$(PYTHON) -c 'import pathlib; [cached.unlink() for cached in pathlib.Path("streambss").rglob("*.nb[ci]")]'
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streambss needs Python 3.11 or later: make PYTHON=python3.11")'
