@@ -14,8 +14,9 @@ import numpy as np
 
 from streambss.errors import StateError
 from streambss.inverse import Inverse
-from streambss.models.base import Finding, Layout
+from streambss.models.base import Finding
 from streambss.numerics.curve import MAX_KNOTS, Curve
+from streambss.path.layout import Layout
 from streambss.settings import MAX_TAPS, Settings
 from streambss.status import STATES
 

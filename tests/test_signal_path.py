@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from streambss import Curve, Inverse, simulate
-from streambss.models.base import Layout
 from streambss.numerics.window import Window
+from streambss.path.layout import Layout
 from streambss.path.signal_path import SignalPath
 from streambss.score import sdr
 from streambss.settings import Settings

@@ -6,25 +6,9 @@ from typing import ClassVar
 
 from streambss.inverse import Inverse
 from streambss.numerics.window import Window
+from streambss.path.layout import Layout
 from streambss.settings import Settings
 from streambss.status import State
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The stages of the signal path that a model uses, as the frames by which each looks ahead."""
-
-    memory: int
-    """The frames that the sliding window must hold."""
-    fade: int
-    """The frames over which a new inverse is faded in."""
-    filter: int = 0
-    rebuild: int = 0
-    level: int = 0
-
-    @property
-    def latency(self) -> int:
-        return self.filter + self.rebuild + self.level
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from streambss.errors import SettingError
 from streambss.inverse import Inverse
-from streambss.models.base import Finding, Layout, Model
+from streambss.models.base import Finding, Model
 from streambss.models.independence import search, tracker
 from streambss.models.independence.search import Search, Verdict
 from streambss.models.independence.sounds import TOO_FEW_SOURCES, Sounds, matrix_of
@@ -16,6 +16,7 @@ from streambss.numerics.independence.evidence import dependence, looks_gaussian,
 from streambss.numerics.independence.fit import Batch, Fit
 from streambss.numerics.independence.stages import Matrix
 from streambss.numerics.window import Window
+from streambss.path.layout import Layout
 from streambss.settings import MAX_MIXED_CHANNELS, Settings
 
 _FADE = 256

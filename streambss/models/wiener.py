@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streambss.inverse import Inverse
-from streambss.models.base import Finding, Layout, Model
+from streambss.models.base import Finding, Model
 from streambss.models.independence import search, tracker
 from streambss.models.independence.search import Search, Verdict
 from streambss.numerics.curve import Curve
@@ -14,6 +14,7 @@ from streambss.numerics.independence.evidence import loudness_moves
 from streambss.numerics.independence.fit import FAINT, Batch, Fit
 from streambss.numerics.independence.stages import Filter
 from streambss.numerics.window import Window
+from streambss.path.layout import Layout
 from streambss.settings import MAX_TAPS, MAX_WINDOW, Settings
 
 LATENCY = 32  # frames

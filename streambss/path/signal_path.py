@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from streambss.inverse import Inverse
-from streambss.models.base import Layout
 from streambss.numerics import Floats, Samples
 from streambss.numerics.compiled import bare_kernel
 from streambss.numerics.window import Window
 from streambss.path.guard import admit, remember
 from streambss.path.lanes import CHUNK, LANE, MAX_NOTICE, Bank, Lanes
+from streambss.path.layout import Layout
 from streambss.path.level import emit, gain_for, level, resting_point
 from streambss.path.rebuild import NEGLIGIBLE, Rebuilder
 from streambss.path.undo import undo

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from streambss.inverse import Inverse
-from streambss.models.base import Finding, Layout, Model
+from streambss.models.base import Finding, Model
 from streambss.models.curve import outcome
 from streambss.models.curve.change import CHANGED, Challenge
 from streambss.models.curve.clipping import Clipping
@@ -18,6 +18,7 @@ from streambss.numerics.sound.likelihood import Recorder
 from streambss.numerics.window import Window
 from streambss.path import rebuild
 from streambss.path.lanes import MAX_NOTICE
+from streambss.path.layout import Layout
 from streambss.settings import Settings
 from streambss.status import State
 
