@@ -34,32 +34,40 @@ def movements(u: Floats, sums: Floats, segments: Any, knots: Floats, slopes: Flo
 
 
 @kernel
-def differentiate_residual(
-    moves: Singles, weights: Floats, terms: Floats, factor: Floats, taps: Floats, result: Any
-) -> None:
+def differentiate_residual(moves: Singles, terms: Floats, factor: Floats, taps: Floats, result: Any) -> None:
     """The first sum's derivatives, with the frame's filter and scale projected out."""
-    filtered, singles = moves[ORDER:].copy(), terms.astype(np.float32)
-    flat = filtered.reshape(-1)
-    narrow, step = taps.astype(np.float32), PARAMETERS
+    filtered, singles = np.zeros((PREDICTED, PARAMETERS), np.float32), np.empty((TERMS, PREDICTED), np.float32)
+    flat, step = filtered.reshape(-1), PARAMETERS
     for lag in range(0, ORDER, 4):
-        a, b, c, d, past = narrow[lag], narrow[lag + 1], narrow[lag + 2], narrow[lag + 3], moves[lag:].reshape(-1)
+        a, b, c, d = (
+            np.float32(taps[lag]),
+            np.float32(taps[lag + 1]),
+            np.float32(taps[lag + 2]),
+            np.float32(taps[lag + 3]),
+        )
+        past = moves[lag:].reshape(-1)
         for i in range(PREDICTED * PARAMETERS):
             flat[i] += a * past[i] + b * past[i + step] + c * past[i + 2 * step] + d * past[i + 3 * step]
+    for term in range(TERMS):
+        for n in range(PREDICTED):
+            singles[term, n] = terms[term, n]
     for n in range(PREDICTED):
         root = singles[ORDER, n]
         for j in range(PARAMETERS):
-            filtered[n, j] *= root
-    gram, shared = np.dot(filtered.T, filtered), np.dot(singles, filtered).astype(np.float64)
+            filtered[n, j] = root * (filtered[n, j] + moves[ORDER + n, j])
+    gram, narrow, shared = np.dot(filtered.T, filtered), np.dot(singles, filtered), np.empty((TERMS, PARAMETERS))
+    for term in range(TERMS):
+        for j in range(PARAMETERS):
+            shared[term, j] = narrow[term, j]
     forward(factor, shared)
     scale = result.count / factor[-1, -1] ** 2
     for i in range(PARAMETERS):
         result.gradient[i] = scale * factor[-1, -1] * shared[-1, i]
-        for j in range(PARAMETERS):
-            result.hessian[i, j] = scale * gram[i, j]
-        result.hessian[i, i] *= 1 + 1e-4  # so that rounding in single precision cannot make it indefinite
-        for term in range(TERMS):
-            for j in range(PARAMETERS):
-                result.hessian[i, j] -= scale * shared[term, i] * shared[term, j]
+        for j in range(i + 1):
+            total = gram[i, j] * (1 + 1e-4 * (i == j))  # so that rounding in single precision leaves it definite
+            for term in range(TERMS):
+                total -= shared[term, i] * shared[term, j]
+            result.hessian[i, j] = result.hessian[j, i] = scale * total
 
 
 @kernel

@@ -124,6 +124,6 @@ def _examine(
         if len(bends):
             regress(x, weights, order, terms, factor, taps, residual)
             moves = movements(u, frame.sums, segments, knots, slopes, rows)
-            differentiate_residual(moves, weights, terms, factor, taps, result)
+            differentiate_residual(moves, terms, factor, taps, result)
             differentiate_slope(frame.sums, segments, usable, bends, basis, result)
             result.misfit = misfit(result)
