@@ -22,10 +22,12 @@ class Engine(ABC):
     frozen: bool
     """While true, nothing is learned and the inverse stays as it is."""
 
-    def __init__(self, settings: Settings, offline: bool) -> None:
+    def __init__(self, settings: Settings, offline: bool, arrears: int = 0) -> None:
+        """The learner may fall `arrears` frames behind the signal, and lose nothing."""
         self.settings, self.frozen = settings, False
         self._model = models.named(settings.model)
-        self._layout = self._model.layout(settings, offline)
+        layout = self._model.layout(settings, offline)
+        self._layout = replace(layout, memory=layout.memory + arrears)
         self._learner = Learner(settings)
         self._path = self._new_path(settings)
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,10 +18,11 @@ from streambss.errors import SignalError
 from streambss.inverse import Inverse
 from streambss.numerics import Floats, Samples
 from streambss.path.level import gain_for, resting_point
-from streambss.path.signal_path import SignalPath
+from streambss.path.signal_path import Mapper, SignalPath
 from streambss.settings import MAX_CHANNELS, Options, Settings
 
 BLOCK_SAMPLES = 1 << 16
+STRETCH = 60_000  # frames that the models learn from side by side
 
 Timeline = deque[tuple[int, Inverse]]
 """One channel's inverses, each with the frame from which it applies."""
@@ -30,7 +32,7 @@ class Restorer(Engine):
     """Restores a recording that can be read twice, in constant memory: first `learn`, then `render`."""
 
     def __init__(self, model: str = "curve", *, rate: float, channels: int = 1, **options: Unpack[Options]) -> None:
-        super().__init__(Settings(model, rate, channels, **options), offline=True)
+        super().__init__(Settings(model, rate, channels, **options), offline=True, arrears=STRETCH)
         self._timelines: list[Timeline] = [deque() for _ in range(channels)]
         self._gains = np.ones(channels)
 
@@ -38,18 +40,18 @@ class Restorer(Engine):
         """Read the recording through, and note which inverse suits each stretch of it."""
         if self.frozen:
             return
-        channels, count = self.settings.channels, 0
-        with ThreadPoolExecutor() as pool:
+        channels = self.settings.channels
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
             mapper = pool.map if channels > 1 and not self._model.joint else map
             for block in blocks:
                 samples = as_floats(block, channels).ravel()
                 while len(samples):
-                    frames = min(len(samples) // channels, self._learner.due - count)
-                    self._path.listen(samples[: frames * channels])
-                    samples, count = samples[frames * channels :], count + frames
-                    if count >= self._learner.due:
-                        self._learner.learn(self._path.window(), False, mapper)
-                        self._note()
+                    size = (STRETCH - self._path.window().count % STRETCH) * channels
+                    self._path.listen(samples[:size])
+                    if len(samples) >= size:
+                        self._catch_up(mapper)
+                    samples = samples[size:]
+            self._catch_up(mapper)
             self._learner.learn(self._path.window(), True, mapper)
             self._note()
 
@@ -82,6 +84,10 @@ class Restorer(Engine):
     def _gain(self, channel: int) -> float:
         return float(self._gains[channel])
 
+    def _catch_up(self, mapper: Mapper) -> None:
+        for _ in self._learner.catch_up(self._path.window(), mapper):
+            self._note()
+
     def _note(self) -> None:
         """Each finding replaces what was thought before about the frames that it suits."""
         for timeline, finding in zip(self._timelines, self._learner.findings, strict=True):
@@ -94,13 +100,14 @@ class Restorer(Engine):
         channels, late = self.settings.channels, self._layout.latency
         self._path = path = self._new_path(replace(self.settings, ceiling=math.inf, headroom_db=0))
         timelines = [deque(line or [(0, last)]) for line, last in zip(self._timelines, self.inverse, strict=True)]
-        for out in _played(path, timelines, (as_floats(block, channels) for block in blocks)):
-            if len(out) > late:
-                yield out[late:]
-            late = max(0, late - len(out))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for out in _played(path, timelines, (as_floats(block, channels) for block in blocks), pool.map):
+                if len(out) > late:
+                    yield out[late:]
+                late = max(0, late - len(out))
 
 
-def _played(path: SignalPath, timelines: list[Timeline], blocks: Iterable[Samples]) -> Iterator[Floats]:
+def _played(path: SignalPath, timelines: list[Timeline], blocks: Iterable[Samples], mapper: Mapper) -> Iterator[Floats]:
     """The path's output, flushed at the end, with each inverse installed at its frame."""
     count = 0
     for block in blocks:
@@ -111,7 +118,7 @@ def _played(path: SignalPath, timelines: list[Timeline], blocks: Iterable[Sample
             upcoming = min((line[0][0] for line in timelines if line), default=count + len(block))
             frames = min(len(block), BLOCK_SAMPLES, max(upcoming - count, path.fading, 1))
             out = np.empty((frames, path.channels))
-            path.process(block[:frames].astype(float).ravel(), out.ravel())
+            path.process(block[:frames].astype(float).ravel(), out.ravel(), mapper)
             block, count = block[frames:], count + frames
             yield out
     out = np.empty((path.layout.latency, path.channels))

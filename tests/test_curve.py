@@ -120,6 +120,11 @@ def test_a_stereo_pair_keeps_its_image():
     np.testing.assert_allclose(y[small, 1] / (CLEAN[small] / 4), left, rtol=0.03)
 
 
+def test_channels_restored_side_by_side_match_those_restored_alone():
+    x = np.stack([SATURATED, simulate.clip(SPEECH), simulate.clip(SPEECH[::-1], 15)], 1)
+    np.testing.assert_array_equal(invert(x, rate=RATE).T, [invert(channel, rate=RATE) for channel in x.T])
+
+
 def test_a_gain_knob_turned_mid_stream_is_followed():
     e, n = np.r_[SATURATED, 0.5 * SATURATED], len(SPEECH)
     y, inverter = stream(e)

@@ -1,6 +1,6 @@
 """One model for each channel, or one for all, each run when it is due."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,11 @@ from streambss import models
 from streambss.inverse import Inverse
 from streambss.models.base import Finding, Model
 from streambss.numerics.window import Window
+from streambss.path.signal_path import Mapper
 from streambss.settings import Settings
 from streambss.status import State, least_finished
 
 MAX_STEPS = 512
-
-Mapper = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
 
 
 @dataclass(frozen=True)
@@ -52,20 +51,38 @@ class Learner:
         findings, own = list(self.findings), window.after(self._origin)
 
         def run(index: int) -> None:
-            group = self._groups[index]
-            findings[group] = self._models[index].learn(own.select(group), final)
+            findings[self._groups[index]] = self._models[index].learn(own.select(self._groups[index]), final)
 
         list(mapper(run, [index for index, model in enumerate(self._models) if final or model.due <= own.count]))
-        self._record(window, findings)
-        self.findings = tuple(findings)
+        self._record(window.count, findings)
 
-    def _record(self, window: Window, findings: list[Finding]) -> None:
+    def catch_up(self, window: Window, mapper: Mapper) -> Iterator[None]:
+        """Run each model at every frame at which it fell due, as a stream would have. Yields after each finding.
+
+        The models keep their own schedules, so only over a long stretch do several have work to share out.
+        """
+        own, steps = window.after(self._origin), []
+
+        def run(index: int) -> None:
+            model, group = self._models[index], self._groups[index]
+            while (due := model.due) <= own.count:
+                steps.append((due, index, model.learn(own.select(group).until(due), False)))
+
+        list(mapper(run, range(len(self._models))))
+        for due, index, found in sorted(steps, key=lambda step: step[:2]):
+            findings = list(self.findings)
+            findings[self._groups[index]] = found
+            self._record(self._origin + due, findings)
+            yield
+
+    def _record(self, frame: int, findings: list[Finding]) -> None:
         pairs = [(old.inverse, new.inverse) for old, new in zip(self.findings, findings, strict=True)]
         change = max((_change(old, new) for old, new in pairs if old is not new), default=0)
         distortion = min((f.distortion_db for f in findings if f.distortion_db is not None), default=None)
         state = least_finished(finding.state for finding in findings)
-        step = Step(window.count, state, distortion, float(20 * np.log10(change)) if change else None)
+        step = Step(frame, state, distortion, float(20 * np.log10(change)) if change else None)
         self.history = (*self.history[:: 2 if len(self.history) == MAX_STEPS else 1], step)
+        self.findings = tuple(findings)
 
 
 def _change(old: Inverse, new: Inverse) -> float:

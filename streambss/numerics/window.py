@@ -34,6 +34,10 @@ class Window:
     def select(self, channels: slice) -> Self:
         return type(self)(self.ring[channels], self.count, self.held, self.origin)
 
+    def until(self, frame: int) -> Self:
+        """The window as it stood at an earlier `frame`, less what has been overwritten since."""
+        return type(self)(self.ring, frame, self.held - (self.count - frame), self.origin)
+
     def after(self, frame: int) -> Self:
         """The window of a stream that began at `frame`."""
         return type(self)(self.ring, self.count - frame, min(self.held, self.count - frame), self.origin + frame)

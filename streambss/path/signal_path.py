@@ -1,7 +1,7 @@
 """The stages put together, and the loading of an `Inverse` into them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -23,6 +23,9 @@ SILENCE_SECONDS, SILENCE_FRAMES = 0.1, 256  # longer than any clipped peak
 RESERVE = 1.8  # a gain that must fall for a new inverse falls 5 dB further, or each louder peak would pump it
 RELEASE_FADES = 10  # the gain rises this much more slowly than an inverse fades in
 
+Mapper = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
+"""`map`, or a thread pool's."""
+
 
 class SignalPath:
     """Applies the installed inverses to interleaved samples, and keeps the newest input for the learner."""
@@ -40,7 +43,7 @@ class SignalPath:
         self.lanes["gain"] = self.lanes["target"] = 1
         self.install([Inverse()] * self.channels, release=[True] * self.channels)
 
-    def process(self, samples: Samples, out: Samples) -> None:
+    def process(self, samples: Samples, out: Samples, mapper: Mapper = map) -> None:
         """Fill `out`. Both arrays are flat, contiguous, writable and of one float type."""
         if not self.rebuilders:
             _through(samples, out, self.lanes, self.ring)
@@ -48,7 +51,7 @@ class SignalPath:
         for at in range(0, len(samples), CHUNK * self.channels):
             chunk = slice(at, at + CHUNK * self.channels)
             self.listen(samples[chunk])
-            self._restore(out[chunk], padding=False)
+            self._restore(out[chunk], False, mapper)
 
     def listen(self, samples: Samples) -> None:
         """Only fill the window."""
@@ -57,18 +60,22 @@ class SignalPath:
     def flush(self, out: Samples) -> None:
         for at in range(0, len(out), CHUNK * self.channels):
             self.lanes["peaks"] = self.lanes["peak"][:, None]
-            self._restore(out[at : at + CHUNK * self.channels], padding=True)
+            self._restore(out[at : at + CHUNK * self.channels], True, map)
 
-    def _restore(self, out: Samples, padding: bool) -> None:
+    def _restore(self, out: Samples, padding: bool, mapper: Mapper) -> None:
         """The stages after the guard, for one chunk."""
         lanes, frames = self.lanes, len(out) // self.channels
         undo(lanes, frames, padding)
-        for channel, rebuilder in enumerate(self.rebuilders):
-            x = lanes["signal"][channel, MAX_NOTICE : MAX_NOTICE + frames]
+
+        def rebuild(channel: int) -> None:
+            rebuilder, x = self.rebuilders[channel], lanes["signal"][channel, MAX_NOTICE : MAX_NOTICE + frames]
             if lanes["bounded"][channel]:
                 x[:] = rebuilder.process(x, x - lanes["low"][channel, :frames], x + lanes["high"][channel, :frames])
             else:
                 x[:] = rebuilder.process(x, None, None)
+
+        in_doubt = mapper is not map and np.count_nonzero(lanes["bounded"]) > 1
+        list((mapper if in_doubt else map)(rebuild, range(len(self.rebuilders))))
         _back(out, lanes)
 
     def install(self, inverses: Sequence[Inverse | None], release: Sequence[bool]) -> None:
