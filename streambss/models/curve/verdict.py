@@ -36,7 +36,7 @@ PINNED = 5  # times the prior's precision at which a frame's offset counts as ha
 STAYING = 0.3  # a verdict stands on this share of its price, so that it does not flicker
 MOST_PER_FRAME = 0.5  # nats a sample: no single frame proves more
 MIN_FORESIGHT = 0.25  # nats a sample: with less to predict, the fit would only make the signal Gaussian
-MAX_SKEW = 1.0  # that undoing a curve adds to sound; a fit that adds more has only flattened a synthesiser's cusps
+MAX_SKEW = 0.3  # that undoing a curve adds to sound; a fit that adds more has only flattened a synthesiser's cusps
 SMALL_SIGNAL = 0.1  # the share of the samples, those nearest the centre, that count as small
 
 
@@ -115,9 +115,10 @@ def judge(frames: Frames, fit: Fit, heard: float, before: Kind) -> Verdict:
     return replace(best, freest=reading)
 
 
-def _skew(samples: Floats) -> float:
-    deviations = samples[2:-2] - samples.mean()  # they are sorted, and the outermost would decide alone
-    return float(np.mean(deviations**3) / (np.mean(deviations**2) ** 1.5 + 1e-300))
+def _skew(ordered: Floats) -> float:
+    """From -1 to 1, by quantiles: the outermost samples, where a fit is least sure, would decide a moment alone."""
+    low, middle, high = ordered[[len(ordered) // 25, len(ordered) // 2, -1 - len(ordered) // 25]]
+    return float((high + low - 2 * middle) / (high - low + 1e-300))
 
 
 def _centre(frames: Frames, fit: Fit, curve: Curve) -> tuple[float, float]:
