@@ -41,14 +41,14 @@ class Engine(ABC):
                 self._gain(channel),
                 replace(self._path.counters(channel), changes=finding.changes),
             )
-            for channel, finding in enumerate(self._learner.findings)
+            for channel, finding in enumerate(self._findings)
         )
         return Status.of(channels, self._path.window().count)
 
     @property
     def inverse(self) -> tuple[Inverse, ...]:
         """What has been learned, one inverse a channel."""
-        return tuple(finding.inverse for finding in self._learner.findings)
+        return tuple(finding.inverse for finding in self._findings)
 
     @property
     def matrix(self) -> Floats | None:
@@ -63,11 +63,15 @@ class Engine(ABC):
 
     def save_state(self, path: str | PathLike[str]) -> None:
         """Write what has been learned to `path`, atomically."""
-        state.save(path, self.settings, self._learner.findings)
+        state.save(path, self.settings, self._findings)
 
     def load_state(self, path: str | PathLike[str]) -> None:
         """Go on from a saved state. Raises `StateError` if it is damaged or does not fit."""
         self._restart(state.load(path, self.settings, self._layout))
+
+    @property
+    def _findings(self) -> tuple[Finding, ...]:
+        return self._learner.findings
 
     def _restart(self, start: list[Finding] | None) -> None:
         self._learner = Learner(self.settings, start, origin=self._path.window().count)

@@ -1,6 +1,7 @@
 """The streaming block."""
 
 import sys
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self, Unpack
 
@@ -85,7 +86,7 @@ class Inverter(Engine):
 
     @property
     def bypass(self) -> bool:
-        """While true, the input passes unchanged at the same latency, and learning goes on. Both ways are faded."""
+        """While true, the input passes at the same latency and headroom, and learning goes on. It is faded."""
         return self._bypass
 
     @bypass.setter
@@ -125,6 +126,9 @@ class Inverter(Engine):
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def __copy__(self) -> Self:
+        return deepcopy(self)  # a copy that shared the stream's state would spoil both
+
     def __getstate__(self) -> dict[str, Any]:
         if self._background:
             raise SettingError("an Inverter with background=True cannot be copied or pickled: use save_state")
@@ -154,6 +158,8 @@ class Inverter(Engine):
                 due = min(due, self._count + fading)
             else:
                 self._install(wanted)
+        else:
+            self._applied = wanted
         self._due = min(self._due, due)
 
     def _install(self, wanted: tuple[Finding, ...]) -> None:
@@ -162,6 +168,9 @@ class Inverter(Engine):
         self._path.install(
             [new.inverse if change or self._model.joint else None for new, change in zip(wanted, changed, strict=True)],
             # A gain found for one system, or on the way to it, says nothing about the next.
-            [old.state == "learning" or new.state != old.state or new.changes != old.changes for old, new in pairs],
+            [
+                change and (old.state == "learning" or (new.state, new.changes) != (old.state, old.changes))
+                for change, (old, new) in zip(changed, pairs, strict=True)
+            ],
         )
         self._applied = wanted

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from streambss.blocks import as_array, as_floats
 from streambss.engine import Engine
 from streambss.errors import SignalError
-from streambss.inverse import Inverse
+from streambss.models.base import Finding
 from streambss.numerics import Floats, Samples
 from streambss.path.level import gain_for, resting_point
 from streambss.path.signal_path import Mapper, SignalPath
@@ -24,22 +24,28 @@ from streambss.settings import MAX_CHANNELS, Options, Settings
 BLOCK_SAMPLES = 1 << 16
 STRETCH = 60_000  # frames that the models learn from side by side
 
-Timeline = deque[tuple[int, Inverse]]
-"""One channel's inverses, each with the frame from which it applies."""
+Timeline = deque[Finding]
+"""One channel's findings, each in force from its `since`."""
 
 
 class Restorer(Engine):
-    """Restores a recording that can be read twice, in constant memory: first `learn`, then `render`."""
+    """Restores a recording that can be read twice, in constant memory: first `learn`, then `render`.
+
+    If the system changes, `status`, `inverse` and `save_state` speak of the distortion that lasts the longest.
+    """
 
     def __init__(self, model: str = "curve", *, rate: float, channels: int = 1, **options: Unpack[Options]) -> None:
         super().__init__(Settings(model, rate, channels, **options), offline=True, arrears=STRETCH)
-        self._timelines: list[Timeline] = [deque() for _ in range(channels)]
+        self._start: list[Finding] | None = None
+        self._timelines: list[Timeline] = [deque([Finding()]) for _ in range(channels)]
+        self._frames = 0
         self._gains = np.ones(channels)
 
     def learn(self, blocks: Iterable[ArrayLike]) -> None:
         """Read the recording through, and note which inverse suits each stretch of it."""
         if self.frozen:
             return
+        self._restart(self._start)
         channels = self.settings.channels
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             mapper = pool.map if channels > 1 and not self._model.joint else map
@@ -61,6 +67,8 @@ class Restorer(Engine):
         The gain is known only at the end, so the result waits in `spool`: a temporary file, or else memory.
         """
         spool, channels = io.BytesIO() if spool is None else spool, self.settings.channels
+        spool.seek(0)
+        spool.truncate()
         lows, highs = np.full(channels, np.inf), np.full(channels, -np.inf)
         for block in self._unscaled(blocks):
             lows, highs = np.minimum(lows, [c.min() for c in block.T]), np.maximum(highs, [c.max() for c in block.T])
@@ -75,11 +83,20 @@ class Restorer(Engine):
         headroom, partners, rests = self.settings.headroom, self._path.partners, []
         for channel, (inverse, peak) in enumerate(zip(self.inverse, self._path.input_peaks, strict=True)):
             ceiling = float(self.settings.ceiling or max(1.0, peak))
-            rests.append(rest := float(resting_point(inverse.rest, 0, peak, ceiling)))
+            rests.append(rest := float(resting_point(inverse.rest, peak, ceiling)))
             ends = (rest + headroom * (end[channel] - rest) if headroom < 1 else end[channel] for end in (lows, highs))
             self._gains[channel] = headroom * min(gain_for(end, rest, ceiling) for end in ends)
         self._gains = self._gains.reshape(-1, partners).min(1).repeat(partners)
         return np.asarray((1 - self._gains) * rests)
+
+    @property
+    def _findings(self) -> tuple[Finding, ...]:
+        return tuple(_leading(timeline, self._frames) for timeline in self._timelines)
+
+    def _restart(self, start: list[Finding] | None) -> None:
+        self._start, self._path, self._frames = start, self._new_path(self.settings), 0
+        super()._restart(start)
+        self._timelines = [deque([finding]) for finding in self._learner.findings]
 
     def _gain(self, channel: int) -> float:
         return float(self._gains[channel])
@@ -91,20 +108,34 @@ class Restorer(Engine):
     def _note(self) -> None:
         """Each finding replaces what was thought before about the frames that it suits."""
         for timeline, finding in zip(self._timelines, self._learner.findings, strict=True):
-            while timeline and timeline[-1][0] >= finding.since:
-                timeline.pop()
-            if not timeline or timeline[-1][1] is not finding.inverse:
-                timeline.append((finding.since if timeline else 0, finding.inverse))
+            since = finding.since
+            while timeline and (timeline[-1].since >= since or timeline[-1].inverse is finding.inverse):
+                since = min(since, timeline.pop().since)
+            timeline.append(replace(finding, since=since if timeline else 0))
+        self._frames = self._path.window().count
 
     def _unscaled(self, blocks: Iterable[ArrayLike]) -> Iterator[Floats]:
         channels, late = self.settings.channels, self._layout.latency
         self._path = path = self._new_path(replace(self.settings, ceiling=math.inf, headroom_db=0))
-        timelines = [deque(line or [(0, last)]) for line, last in zip(self._timelines, self.inverse, strict=True)]
+        timelines = list(map(deque, self._timelines))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for out in _played(path, timelines, (as_floats(block, channels) for block in blocks), pool.map):
                 if len(out) > late:
                     yield out[late:]
                 late = max(0, late - len(out))
+
+
+def _leading(timeline: Timeline, frames: int) -> Finding:
+    """The finding that speaks for a recording. One that ends clean is not clean."""
+    last, ends = timeline[-1], [*(finding.since for finding in timeline), frames][1:]
+    undone = [
+        (end - each.since, each) for each, end in zip(timeline, ends, strict=True) if not each.inverse.is_identity
+    ]
+    if len(timeline) == 1 or not undone:
+        return last
+    lead, share = max(undone, key=lambda pair: pair[0])[1], sum(length for length, _ in undone) / frames
+    reason = lead.reason if share > 0.995 else f"{lead.reason}, in {max(share, 0.01):.0%} of the recording"
+    return replace(lead, state="settled", reason=reason, changes=last.changes)
 
 
 def _played(path: SignalPath, timelines: list[Timeline], blocks: Iterable[Samples], mapper: Mapper) -> Iterator[Floats]:
@@ -113,9 +144,9 @@ def _played(path: SignalPath, timelines: list[Timeline], blocks: Iterable[Sample
     for block in blocks:
         while len(block):
             if not path.fading:
-                due = [line.popleft()[1] if line and line[0][0] <= count else None for line in timelines]
+                due = [line.popleft().inverse if line and line[0].since <= count else None for line in timelines]
                 path.install(due, release=[False] * len(due))
-            upcoming = min((line[0][0] for line in timelines if line), default=count + len(block))
+            upcoming = min((line[0].since for line in timelines if line), default=count + len(block))
             frames = min(len(block), BLOCK_SAMPLES, max(upcoming - count, path.fading, 1))
             out = np.empty((frames, path.channels))
             path.process(block[:frames].astype(float).ravel(), out.ravel(), mapper)

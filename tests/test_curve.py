@@ -1,5 +1,8 @@
 """The `curve` model on real recordings."""
 
+import io
+import re
+
 import numpy as np
 import pytest
 from scipy import signal
@@ -138,6 +141,46 @@ def test_the_identity_returns_when_the_distortion_stops():
     y, inverter = stream(np.r_[SATURATED, CLEAN])
     assert inverter.status.state == "clean"
     np.testing.assert_array_equal(y[-3 * RATE :], CLEAN[-3 * RATE :])
+
+
+def test_a_recording_that_ends_clean_is_not_called_clean():
+    status = status_of(np.r_[SATURATED, CLEAN, CLEAN])
+    assert status.state == "settled"
+    assert status.distortion_db == pytest.approx(10, abs=2)
+    assert int(re.search(r"in (\d+)% of the recording", status.reason)[1]) == pytest.approx(33, abs=2)
+
+
+def test_a_restorer_can_be_used_again():
+    restorer, spool = Restorer(rate=RATE), io.BytesIO()
+    for x in (SATURATED, CLEAN[: 3 * RATE], SATURATED):
+        restorer.learn([x])
+        np.testing.assert_array_equal(np.concatenate(list(restorer.render([x], spool)))[:, 0], invert(x, rate=RATE))
+
+
+@pytest.mark.parametrize(("at", "value"), [(0, np.nan), (5000, 100), (100_000, 100)])
+def test_one_outlier_does_not_stop_the_learning(at, value):
+    e = SATURATED + 2
+    e[at] = value
+    assert sdr(np.delete(SPEECH, at), np.delete(invert(e, rate=RATE), at)) > 35
+
+
+@pytest.mark.parametrize("restore", [lambda x: invert(x, rate=RATE), lambda x: stream(x)[0]], ids=["file", "stream"])
+def test_a_sensors_offset_stays_under_clipping_and_in_a_clean_partner(restore):
+    x = 2048 + 2000 * np.stack([simulate.clip(SPEECH), CLEAN], 1)
+    np.testing.assert_allclose(np.median(restore(x)[-RATE * 5 :], 0), np.median(x[-RATE * 5 :], 0), atol=100)
+
+
+def test_a_silent_partner_leaves_the_level_still():
+    x = np.tile(SATURATED, 2)
+    y, inverter = stream(np.stack([x, 0 * x], 1))
+    assert sdr(SPEECH, y[len(SPEECH) :, 0]) > 38
+    assert [channel.state for channel in inverter.status.channels] == ["settled", "unidentifiable"]
+
+
+def test_digital_silence_does_not_upset_the_undoing_of_ac_coupling():
+    s, rate = recordings.load("guitar")
+    e = 0.02 + signal.lfilter(*signal.butter(1, 10, "high", fs=rate), simulate.saturate(s))
+    assert sdr(s, invert(np.r_[e, 0 * e], rate=rate)[: len(s)]) > 25
 
 
 def test_a_peak_louder_than_any_seen_stays_tame():

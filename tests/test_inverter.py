@@ -61,7 +61,7 @@ def test_the_output_looks_no_further_ahead_than_the_latency(model):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda inverter: pickle.loads(pickle.dumps(inverter))])
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda inverter: pickle.loads(pickle.dumps(inverter))])
 def test_a_copy_taken_mid_stream_goes_on_alike(model, duplicate):
     x, one = distorted(model), inverter_for(model)
     one.process(x[:9001])

@@ -28,6 +28,10 @@ _ORDER = 4  # of the linear prediction that tells sounds from independent sample
 _RESONANT = 0.15  # with less, the samples are too far from independent to be taken so
 _COLOURED = 0.9  # with less, Gaussian sources can still be told apart, as sounds are
 
+_FEW_VALUES = 32
+_DISCRETE = Verdict(
+    "unidentifiable", "the channels take so few values that a curve could move each one anywhere", False, holds=True
+)
 _SOUND = Verdict("learning", "the sources are sounds", steady=False, holds=True)
 
 
@@ -94,6 +98,8 @@ class MatrixSearch(Search[Matrix]):
     def unfit(self, batch: Batch, white: Signal) -> Verdict | None:
         if matrices.loses_a_source(batch.gaussianized):
             return TOO_FEW_SOURCES
+        if all(len(np.unique(channel)) <= _FEW_VALUES for channel in batch.samples):
+            return _DISCRETE
         residuals = list(map(_residual, batch.gaussianized))
         return _SOUND if any(each.var() < _RESONANT or loudness_moves(each) for each in residuals) else None
 

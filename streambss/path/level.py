@@ -8,7 +8,7 @@ from streambss.numerics import Samples
 from streambss.numerics.compiled import bare_kernel, inlined
 from streambss.path.lanes import MAX_NOTICE, Lane, Lanes
 
-FAR = 0.1  # of the input's swing
+FAR = 0.25  # of the input's swing
 
 
 @bare_kernel
@@ -87,10 +87,9 @@ def gain_for(sample: float, rest: float, ceiling: float) -> float:
     return (math.copysign(ceiling * (1 - 2.0**-23), sample) - rest) / (sample - rest)
 
 
-def resting_point(rest: float, held: float, peak: float, ceiling: float) -> float:
+def resting_point(rest: float, peak: float, ceiling: float) -> float:
     """The point to scale about, for an input that rests at `rest` and reaches `peak`.
 
-    Moving it moves the whole output, which thumps. So `held` stays unless it is far off, as for a sensor's offset.
+    Moving it moves the whole output, which thumps. So it is 0 unless the offset is a large one, as a sensor's is.
     """
-    far = abs(rest - held) > FAR * (peak - abs(rest))
-    return rest if far and abs(rest) < ceiling * (1 - 1e-6) else held
+    return rest if FAR * (peak - abs(rest)) < abs(rest) < ceiling * (1 - 1e-6) else 0.0

@@ -101,8 +101,8 @@ class SignalPath:
         """The further gain that the peaks to expect of `inverse` need."""
         lane = self.lanes[channel]
         ceiling = float(lane["ceiling"] or max(1.0, lane["peak"]))
-        if released and not inverse.curve.is_identity:
-            lane["rest"] = resting_point(inverse.rest, lane["rest"], lane["peak"], ceiling)
+        if released and inverse.rest:
+            lane["rest"] = resting_point(inverse.rest, lane["peak"], ceiling)
         rest, swing = float(lane["rest"]), float(gain * inverse.peak)
         most = gain_for(rest + math.copysign(swing, rest), rest, ceiling)
         return most / RESERVE if most < 1 else 1.0

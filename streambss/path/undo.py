@@ -63,7 +63,8 @@ def _uncouple_and_bend(lane: Lane, bank: Bank, frames: int) -> None:
         offset, correction = bank.offset, bank.drift + pull * bank.error
         for i in range(start, stop):
             lane.undone[i] = undone = lane.input[i] + offset
-            offset += bank.coupling * (lane.input[i] - bank.rest) - correction
+            # Digital silence has not come through the coupling, so it does not rest where the signal does.
+            offset += bank.coupling * (lane.input[i] - bank.rest) * (lane.input[i] != 0) - correction
             if not bank.stops[0] <= undone <= bank.stops[1]:
                 offset -= 0.5 * (undone - min(max(undone, bank.stops[0]), bank.stops[1]))
         _bend(lane, bank, lane.undone, start, stop)

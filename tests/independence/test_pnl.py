@@ -142,3 +142,17 @@ def test_a_changed_mixture_of_sounds_is_followed(sounds):
 def test_unfit_settings_are_refused(options, cause):
     with pytest.raises(streambss.SettingError, match=cause):
         streambss.Inverter("pnl", rate=RATE, **options)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_flat_sources_are_not_left_at_45_degrees(seed):
+    s = simulate.source("uniform", (1000, 2), seed)
+    assert sdr(s, streambss.invert(simulate.mixture(s), rate=RATE, model="pnl")) > 19
+
+
+def test_a_mixture_of_few_values_passes_as_unidentifiable():
+    e = simulate.mixture(simulate.source("pam4", (20_000, 2)))
+    restorer = streambss.Restorer("pnl", rate=RATE, channels=2)
+    restorer.learn([e])
+    assert restorer.status.state == "unidentifiable"
+    np.testing.assert_array_equal(np.concatenate(list(restorer.render([e]))), e)

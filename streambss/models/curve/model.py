@@ -78,6 +78,8 @@ class CurveModel(Model):
             self._publish(Inverse(), Kind.STRAIGHT, firm=True)
         elif len(new) or final:
             self._weigh(new, now, final)
+        if not len(self._study.notes) and self._finding.inverse.is_identity and now >= ENOUGH * self._cutter.span:
+            self._finding = replace(self._finding, state="unidentifiable", reason="the input is silent")
         age = now - (self._challenge.rival if self._challenge else self._study).since
         self.due = now + min(max(age // self._cutter.span // 4, SHORTEST_WAIT), LONGEST_WAIT) * self._cutter.span
         return (self._finding,)

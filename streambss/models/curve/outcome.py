@@ -15,6 +15,7 @@ from streambss.numerics.sound.fit import Fit
 
 STOP_SLOPE = 5  # an end of the inverse that is steeper is where the system saturates
 OVER_RAILS = 1.3  # how much higher than the rails most rebuilt peaks stand
+REST_SLACK = 0.02  # of the signal's range
 IMPERCEPTIBLE_DB = 50  # a new curve this close to the last is not worth a fade
 GAIN_SLACK = 0.1  # once settled, the small-signal gain may stray this far from 1, so that loud passages hold still
 
@@ -37,13 +38,13 @@ def inverse_of(verdict: Verdict, fit: Fit, mean: float) -> Inverse:
 
 
 def with_rails(inverse: Inverse, rails: tuple[float, float], noise: float, edges: Floats) -> Inverse:
-    if not (finite := [rail for rail in rails if math.isfinite(rail)]):
-        return replace(inverse, rails=rails)
-    centre = edges[len(edges) // 2]
-    peak = (
-        np.abs(centre + OVER_RAILS * (np.array(finite) - centre)).max() if inverse.curve.is_identity else inverse.peak
-    )
-    return replace(inverse, rails=rails, noise=max(inverse.noise, noise), peak=float(peak))
+    """`inverse` with the rails. If it has no curve to say where the signal rests and peaks, the histogram does."""
+    finite = np.array([rail for rail in rails if math.isfinite(rail)])
+    inverse = replace(inverse, rails=rails, noise=max(inverse.noise, noise) if len(finite) else inverse.noise)
+    if not inverse.curve.is_identity:
+        return inverse
+    rest = float(edges[len(edges) // 2])
+    return replace(inverse, rest=rest, peak=OVER_RAILS * float(np.abs(finite - rest).max(initial=0)))
 
 
 def matched(inverse: Inverse, before: Inverse, edges: Floats) -> Inverse:
@@ -63,7 +64,8 @@ def alike(old: Inverse, new: Inverse, edges: Floats) -> bool:
     if old.rails != new.rails or abs(old.coupling - new.coupling) > 1e-3 * new.coupling:
         return False
     if old.curve.is_identity or new.curve.is_identity:
-        return old.curve.is_identity and new.curve.is_identity
+        still = abs(old.rest - new.rest) <= REST_SLACK * np.ptp(edges)
+        return old.curve.is_identity and new.curve.is_identity and bool(still)
     after = new.curve(edges)
     (signal, _), (_, change) = _covariance(after, after - old.curve(edges))
     return bool(change < signal * 10 ** (-IMPERCEPTIBLE_DB / 10) and new.peak < 1.02 * old.peak)

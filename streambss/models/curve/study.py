@@ -15,7 +15,7 @@ from streambss.numerics.sound.shape import Shape
 STEPS, LONG_STEPS, FINAL_STEPS = 4, 8, 20
 UNFINISHED = 1e-3  # nats a sample: a fit whose last step promised more goes on at the next chance
 RENEWED = 0.35  # the share of new frames that is worth a new fit
-AUDIBLE, REMEMBERED = 0.04, 1000  # a frame counts as heard at this share of the loudest, among this many
+AUDIBLE, REMEMBERED = 0.04, 1000  # a frame counts as heard at this share of the loud ones, among this many
 COUPLING_HZ = 0.7, 40  # the corners looked for
 STRONG = 1.5  # the range of the log slope, short of the ends, of a curve that is plainly bent
 COUPLING_EVIDENCE = 0.01  # nats a sample that a coupling, with its offset for each frame, must earn
@@ -35,7 +35,8 @@ class Study:
     @property
     def heard(self) -> float:
         heights, news = self.notes.T
-        return float(news @ (heights > AUDIBLE * heights.max(initial=0)))
+        loud = heights[-1 - len(heights) // 20] if len(heights) else 0  # not the loudest, which may be a bang
+        return float(news @ (heights > AUDIBLE * loud))
 
     def add(self, new: Frames) -> None:
         self.frames = frames.keep(np.concatenate([self.frames, new]), self.capacity)

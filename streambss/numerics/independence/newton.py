@@ -21,6 +21,7 @@ Entropy = Callable[[Signal, float, Signal], float]
 # Kernel widths are in standard deviations. The first smooths over most local minima. The last is that for a Gaussian
 # and 1,000 frames. A faint stage is outweighed by the bias of a wide kernel, and by the noise of a narrow one.
 _WIDTHS, _FAINT_WIDTHS = (0.5, 0.24), (0.2, 0.3)
+_WIDEST_FOR_MATRIX = 0.33  # a wider kernel blurs flat sources so far that their curves lead away from a good start
 _WIDTH_DECAY = 1 / 7  # the best width for a score falls as this power of the frames
 _LEAST_WIDTH = 0.03  # a discrete source would narrow it without end, and turn the curve into a staircase
 _OVERFIT = 0.6  # weights can move outputs by the root of their number a frame, so finer detail would be their own work
@@ -67,6 +68,7 @@ class Criterion(Generic[S]):
 
         y = self._stage.apply(x)
         first, last = _FAINT_WIDTHS if visible.min() < FAINT else _WIDTHS
+        first = min(first, _WIDEST_FOR_MATRIX) if len(y) > 1 else first
         self._widths = np.full(len(y), first) if fit.widths is None else fit.widths
         self._information = self._measure(y)
         if fit.widths is not None:

@@ -19,6 +19,7 @@ RATE = 14_000
 MAX_STRIDE = 16
 MEAN_FRAMES, SUM_FRAMES = 3000, 200  # the memory of the mean, a minute of sound, and of the running sum, 4 s
 NEWS, RECALLED = 0.06, 4  # a frame is wholly new if it travels this much more or less than each of so many before
+CLICK = 6  # times the height of both its neighbours, at which a frame holds a click: no sound dies away so fast
 GOLDEN = (5**0.5 - 1) / 2  # its multiples make a draw that is even, and the same on every run
 
 FRAME = np.dtype(
@@ -57,8 +58,10 @@ class Cutter:
         self.position = start + self.span * len(totals)
         luck = (starts / self.span * GOLDEN) % 1
         merits = np.stack([highs, -lows, np.sqrt(highs - lows) * luck], 1)
-        chosen = _best(merits, most)
-        chosen = chosen[highs[chosen] > lows[chosen]]
+        heights = highs - lows
+        beside = np.maximum(np.append(heights[1:], 0), np.append(0, heights[:-1]))[: len(heights)]
+        useful = np.flatnonzero((heights > 0) & ((heights < CLICK * beside) | (len(heights) == 1)))
+        chosen = useful[_best(merits[useful], most)]
         frames = np.zeros(len(chosen), FRAME)
         frames["start"], frames["merits"] = starts[chosen], merits[chosen]
         if len(totals):
@@ -67,7 +70,7 @@ class Cutter:
             changes = np.min([np.abs(travels - known[lag : lag + len(travels)]) for lag in range(RECALLED)], 0)
             frames["news"] = np.minimum(1, changes[chosen] / (NEWS * travels[chosen])) ** 3
             frames["mean"] = self.mean
-            _fill(frames, stretch, start, self.stride, self.mean, self._sum_before(totals))
+            _fill(frames, stretch, start, self.stride, self.mean, self._sum_before(totals, heights > 0))
         return frames
 
     def level(self, frames: Frames) -> None:
@@ -75,11 +78,11 @@ class Cutter:
         frames["sums"] -= (self.mean - frames["mean"])[:, None] * (self.stride * np.arange(-LENGTH // 2, LENGTH // 2))
         frames["mean"] = self.mean
 
-    def _sum_before(self, totals: Floats) -> float:
+    def _sum_before(self, totals: Floats, sounding: NDArray[np.bool_]) -> float:
         """The stream's running sum where the new frames begin, about its recent mean."""
-        self._count = min(self._count + len(totals), max(MEAN_FRAMES, len(totals)))
-        self.mean += float(np.sum(totals / self.span - self.mean)) / self._count
-        self._totals = np.concatenate([self._totals[-SUM_FRAMES:], totals])
+        self._count = min(self._count + int(sounding.sum()), max(MEAN_FRAMES, len(totals)))
+        self.mean += float(np.sum(totals[sounding] / self.span - self.mean)) / max(1, self._count)
+        self._totals = np.concatenate([self._totals[-SUM_FRAMES:], np.where(sounding, totals, self.span * self.mean)])
         excess = self._totals - self.span * self.mean
         sums = np.cumsum(excess) - excess
         return float(sums[-len(totals)] - sums.mean())
