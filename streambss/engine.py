@@ -22,14 +22,12 @@ class Engine(ABC):
     frozen: bool
     """While true, nothing is learned and the inverse stays as it is."""
 
-    def __init__(self, settings: Settings, offline: bool, arrears: int = 0) -> None:
-        """The learner may fall `arrears` frames behind the signal, and lose nothing."""
+    def __init__(self, settings: Settings, offline: bool) -> None:
         self.settings, self.frozen = settings, False
         self._model = models.named(settings.model)
-        layout = self._model.layout(settings, offline)
-        self._layout = replace(layout, memory=layout.memory + arrears)
+        self._layout = self._model.layout(settings, offline)
         self._learner = Learner(settings)
-        self._path = self._new_path(settings)
+        self._path = self._new_path()
 
     @property
     def status(self) -> Status:
@@ -76,8 +74,8 @@ class Engine(ABC):
     def _restart(self, start: list[Finding] | None) -> None:
         self._learner = Learner(self.settings, start, origin=self._path.window().count)
 
-    def _new_path(self, settings: Settings) -> SignalPath:
-        return SignalPath(settings, self._layout, self._model.linked)
+    @abstractmethod
+    def _new_path(self) -> SignalPath: ...
 
     @abstractmethod
     def _gain(self, channel: int) -> float: ...

@@ -15,6 +15,7 @@ from streambss.inverse import Inverse
 from streambss.learner.background import Background
 from streambss.models.base import Finding
 from streambss.numerics import Samples
+from streambss.path.signal_path import SignalPath
 from streambss.settings import Options, Settings
 from streambss.status import Status
 
@@ -106,7 +107,7 @@ class Inverter(Engine):
 
     def warm_up(self) -> None:
         """Compile, or load from the cache, everything that a stream will need."""
-        path = self._new_path(self.settings)
+        path = self._new_path()
         for kind in (FLOAT32, FLOAT64):
             samples = np.zeros(self.settings.channels, kind)
             path.process(samples, samples)
@@ -137,6 +138,9 @@ class Inverter(Engine):
     def _restart(self, start: list[Finding] | None) -> None:
         super()._restart(start)
         self._due = 0
+
+    def _new_path(self) -> SignalPath:
+        return SignalPath(self.settings, self._layout, self._model.linked)
 
     def _gain(self, channel: int) -> float:
         return self._path.gain(channel)

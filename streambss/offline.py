@@ -35,7 +35,7 @@ class Restorer(Engine):
     """
 
     def __init__(self, model: str = "curve", *, rate: float, channels: int = 1, **options: Unpack[Options]) -> None:
-        super().__init__(Settings(model, rate, channels, **options), offline=True, arrears=STRETCH)
+        super().__init__(Settings(model, rate, channels, **options), offline=True)
         self._start: list[Finding] | None = None
         self._timelines: list[Timeline] = [deque([Finding()]) for _ in range(channels)]
         self._frames = 0
@@ -94,9 +94,14 @@ class Restorer(Engine):
         return tuple(_leading(timeline, self._frames) for timeline in self._timelines)
 
     def _restart(self, start: list[Finding] | None) -> None:
-        self._start, self._path, self._frames = start, self._new_path(self.settings), 0
+        self._start, self._path, self._frames = start, self._new_path(), 0
         super()._restart(start)
         self._timelines = [deque([finding]) for finding in self._learner.findings]
+
+    def _new_path(self) -> SignalPath:
+        """One that only listens, and lets the learner fall a stretch behind."""
+        layout = replace(self._layout, memory=self._layout.memory + STRETCH, rebuild=0)
+        return SignalPath(self.settings, layout, self._model.linked)
 
     def _gain(self, channel: int) -> float:
         return float(self._gains[channel])
@@ -116,7 +121,8 @@ class Restorer(Engine):
 
     def _unscaled(self, blocks: Iterable[ArrayLike]) -> Iterator[Floats]:
         channels, late = self.settings.channels, self._layout.latency
-        self._path = path = self._new_path(replace(self.settings, ceiling=math.inf, headroom_db=0))
+        unbounded = replace(self.settings, ceiling=math.inf, headroom_db=0)
+        self._path = path = SignalPath(unbounded, replace(self._layout, memory=0), self._model.linked)
         timelines = list(map(deque, self._timelines))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for out in _played(path, timelines, (as_floats(block, channels) for block in blocks), pool.map):

@@ -1,5 +1,6 @@
 """Runs the learner in a thread of its own, so that the signal never waits for it."""
 
+import gc
 import logging
 import sys
 import threading
@@ -22,6 +23,9 @@ class Background:
 
     def __init__(self, window: Callable[[], Window]) -> None:
         sys.setswitchinterval(min(sys.getswitchinterval(), SWITCH_SECONDS))
+        if not gc.get_freeze_count():  # a full collection of all that numba has loaded would hold the GIL for 60 ms
+            gc.collect()
+            gc.freeze()
         self._work = _Work(window)
         self._thread = threading.Thread(target=self._work.serve, name="streambss learner", daemon=True)
         self._thread.start()
