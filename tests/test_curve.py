@@ -150,6 +150,13 @@ def test_a_recording_that_ends_clean_is_not_called_clean():
     assert int(re.search(r"in (\d+)% of the recording", status.reason)[1]) == pytest.approx(33, abs=2)
 
 
+def test_hard_clipping_later_in_a_file_leaves_the_earlier_curve_in_force():
+    e = np.r_[simulate.saturate(SPEECH, 10, np.arctan) / 2, simulate.clip(SPEECH)]
+    early, late = np.split(invert(e, rate=RATE), 2)
+    assert sdr(SPEECH[:-RATE], early[:-RATE]) > 35
+    assert sdr(SPEECH[2 * RATE :], late[2 * RATE :]) > 15
+
+
 def test_a_restorer_can_be_used_again():
     restorer, spool = Restorer(rate=RATE), io.BytesIO()
     for x in (SATURATED, CLEAN[: 3 * RATE], SATURATED):

@@ -193,5 +193,5 @@ def _through(samples: Samples, out: Samples, lanes: Lanes, ring: Floats) -> None
     for at in range(0, len(samples), size):
         chunk = samples[at : at + size]
         _listen(chunk, lanes, ring)
-        undo(lanes, len(chunk) // len(lanes), len(chunk) == 0)
+        undo(lanes, len(chunk) // len(lanes), len(chunk) == 0)  # a literal False would compile `undo` again
         _back(out[at : at + size], lanes)

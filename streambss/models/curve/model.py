@@ -69,9 +69,10 @@ class CurveModel(Model):
         fresh, self._seen = stretch[max(0, len(stretch) - (now - self._seen)) :], now
         new = self._cutter.cut(stretch, now, CAPACITY // 2)
         if len(new):
-            moved = self._clipping.update(fresh, bent=not self._finding.inverse.curve.is_identity)
+            bent = not self._finding.inverse.curve.is_identity
+            moved = self._clipping.update(fresh, bent)
             self._study.recorder = replace(self._study.recorder, rails=self._clipping.rails)
-            if moved:
+            if moved or (bent and self._clipping.sharp and self._finding.state == "settled" and not self._saved):
                 self._begin(Study(self._study.rate, self._study.capacity, now - len(fresh), self._study.recorder))
             self._histogram.add(fresh[:: 1 + 2 * (len(fresh) // 2048)])
         if self._clipping.sharp and not self._saved:
@@ -125,8 +126,7 @@ class CurveModel(Model):
         state: State = "settled" if not inverse.is_identity else "clean" if kind else "unidentifiable"
         if not firm:
             state = "learning"
-        reason = (
-            outcome.describe(inverse, kind, self._study.rate) if firm or not inverse.is_identity else Finding.reason
-        )
+        undecided = inverse.is_identity and not firm
+        reason = Finding.reason if undecided else outcome.describe(inverse, kind, self._study.rate)
         distortion = outcome.distortion_db(inverse.curve, edges)
         self._finding = Finding(inverse, state, reason, distortion, self._study.since, before.changes)

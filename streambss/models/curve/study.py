@@ -88,7 +88,7 @@ class Study:
             self.recorder, self._fitted_to = self.fit.recorder, int(self.frames["start"].max())
 
     def _review_coupling(self) -> bool:
-        """Fit with a coupling if there is none, or without if there is one, and gives whether that is the better."""
+        """Fit with a coupling if there is none, or without if there is one. Take that fit if it wins, and say so."""
         least, most = (2 * math.pi * hertz / max(self.rate, 4000) for hertz in COUPLING_HZ)
         assert self.fit
         other = 0 if self.recorder.coupling else fit.guess_coupling(self.frames, self.fit, least, most)
@@ -112,6 +112,5 @@ class Study:
 
 def _curve_gain(kept: Frames, fitted: fit.Fit) -> float:
     """What the curve itself gains. Any filter changes how well sound is predicted, which says nothing of a coupling."""
-    return float(
-        np.mean(costs(kept, Curve.identity(), fitted.recorder) - costs(kept, fitted.shape.curve, fitted.recorder))
-    )
+    straight, bent = (costs(kept, curve, fitted.recorder) for curve in (Curve.identity(), fitted.shape.curve))
+    return float(np.mean(straight - bent))
