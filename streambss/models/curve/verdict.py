@@ -36,7 +36,7 @@ PINNED = 5  # times the prior's precision at which a frame's offset counts as ha
 STAYING = 0.3  # a verdict stands on this share of its price, so that it does not flicker
 MOST_PER_FRAME = 0.5  # nats a sample: no single frame proves more
 MIN_FORESIGHT = 0.25  # nats a sample: with less to predict, the fit would only make the signal Gaussian
-MAX_SKEW = 0.3  # that undoing a curve adds to sound; a fit that adds more has only flattened a synthesiser's cusps
+MAX_SKEW = 0.22  # that undoing a curve adds to sound; a fit that adds more has only flattened a synthesiser's cusps
 SMALL_SIGNAL = 0.1  # the share of the samples, those nearest the centre, that count as small
 
 
