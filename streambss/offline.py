@@ -38,7 +38,7 @@ class Restorer(Engine):
         super().__init__(Settings(model, rate, channels, **options), offline=True)
         self._start: list[Finding] | None = None
         self._timelines: list[Timeline] = [deque([Finding()]) for _ in range(channels)]
-        self._frames = 0
+        self._leads = self._learner.findings
         self._gains = np.ones(channels)
 
     def learn(self, blocks: Iterable[ArrayLike]) -> None:
@@ -91,12 +91,13 @@ class Restorer(Engine):
 
     @property
     def _findings(self) -> tuple[Finding, ...]:
-        return tuple(_leading(timeline, self._frames) for timeline in self._timelines)
+        return self._leads  # not worked out here, since another thread may ask while the timelines change
 
     def _restart(self, start: list[Finding] | None) -> None:
-        self._start, self._path, self._frames = start, self._new_path(), 0
+        self._start, self._path = start, self._new_path()
         super()._restart(start)
-        self._timelines = [deque([finding]) for finding in self._learner.findings]
+        self._leads = self._learner.findings
+        self._timelines = [deque([finding]) for finding in self._leads]
 
     def _new_path(self) -> SignalPath:
         """One that only listens, and lets the learner fall a stretch behind."""
@@ -117,7 +118,8 @@ class Restorer(Engine):
             while timeline and (timeline[-1].since >= since or timeline[-1].inverse is finding.inverse):
                 since = min(since, timeline.pop().since)
             timeline.append(replace(finding, since=since if timeline else 0))
-        self._frames = self._path.window().count
+        frames = self._path.window().count
+        self._leads = tuple(_leading(timeline, frames) for timeline in self._timelines)
 
     def _unscaled(self, blocks: Iterable[ArrayLike]) -> Iterator[Floats]:
         channels, late = self.settings.channels, self._layout.latency
