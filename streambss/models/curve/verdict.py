@@ -133,9 +133,10 @@ def _centre(frames: Frames, fit: Fit, curve: Curve) -> tuple[float, float]:
     restored = np.interp(inputs, curve.knots, curve.values)
     means, weights = restored.mean(1), sure / (restored.var(1) + 1e-6 * restored.var())
     mean = np.average(means, weights=weights)
-    for _ in range(6 if coupling else 0):  # a slight error in an offset throws the outermost samples far
+    if coupling:  # a slight error in an offset throws the outermost samples far
         reach = 2 * restored.std()
-        mean = np.average(np.clip(restored, mean - reach, mean + reach).mean(1), weights=weights)
+        for _ in range(6):
+            mean = np.average(np.clip(restored, mean - reach, mean + reach).mean(1), weights=weights)
     error = np.sqrt(np.sum((weights * (means - mean)) ** 2)) / weights.sum()
     centre, beside = np.interp([mean, mean + error], curve.values, curve.knots)
     return float(centre), max(float(beside - centre), 1e-9 * np.ptp(curve.knots))

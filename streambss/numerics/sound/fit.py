@@ -83,9 +83,8 @@ def _step(frames: Frames, shape: Shape, recorder: Recorder, results: Results) ->
 def _offset_forces(frames: Frames, shape: Shape, results: Results) -> tuple[Floats, Floats]:
     """The first and second derivative of each frame's cost by its offset, with the prior's."""
     precision = (OFFSET_SPREAD * np.ptp(shape.knots)) ** -2
-    return results["gradient"][:, OFFSET] + precision * frames["offset"], results["hessian"][
-        :, OFFSET, OFFSET
-    ] + precision
+    pull = results["gradient"][:, OFFSET] + precision * frames["offset"]
+    return pull, results["hessian"][:, OFFSET, OFFSET] + precision
 
 
 def _shift(frames: Frames, shape: Shape, steps: Floats) -> None:
@@ -99,9 +98,8 @@ def aligned(frames: Frames, fit: Fit) -> Frames:
     if not fit.recorder.coupling:
         return frames
     undone = fit.recorder.undone(frames)  # first, out of the steep run-on past the ends
-    frames["offset"] -= np.maximum(undone.max(1) - fit.shape.knots[-1], 0) + np.minimum(
-        undone.min(1) - fit.shape.knots[0], 0
-    )
+    low, high = fit.shape.knots[[0, -1]]
+    frames["offset"] -= np.maximum(undone.max(1) - high, 0) + np.minimum(undone.min(1) - low, 0)
     for _ in range(ALIGNING_STEPS):
         pull, firmness = _offset_forces(frames, fit.shape, examine(frames, fit.shape, fit.recorder))
         _shift(frames, fit.shape, pull / firmness)
