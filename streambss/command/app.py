@@ -129,7 +129,7 @@ def demo(
 @app.command()
 def devices() -> None:
     """List the sound cards."""
-    from streambss.endpoints.cards import cards
+    from streambss.endpoints.cards.ports import cards
 
     found = cards()
     print(f"{'index':>5} {'in':>4} {'out':>4} {'rate':>7}  name (host API)" if found else "There is no sound card.")

@@ -14,16 +14,16 @@ if TYPE_CHECKING:
 SOURCES = {
     "file": "file_in:open_file",
     "pipe": "pipe:PipeIn",
-    "device": "device:Capture",
-    "pull": "socket_in:Pull",
-    "sub": "socket_in:Sub",
+    "device": "cards.device:Capture",
+    "pull": "zeromq.inputs:Pull",
+    "sub": "zeromq.inputs:Sub",
 }
 SINKS = {
     "file": "file_out:create_file",
     "pipe": "pipe:PipeOut",
-    "device": "device:Playback",
-    "push": "socket_out:Push",
-    "pub": "socket_out:Pub",
+    "device": "cards.device:Playback",
+    "push": "zeromq.outputs:Push",
+    "pub": "zeromq.outputs:Pub",
 }
 
 

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from streambss.endpoints.base import Losses
+from streambss.endpoints.losses import Losses
 from streambss.numerics import Samples
 
 Item = TypeVar("Item")

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from streambss.endpoints.base import EndpointError, Losses, Stream
+from streambss.endpoints.base import EndpointError, Stream
+from streambss.endpoints.losses import Losses
 from streambss.numerics import Samples
 
 

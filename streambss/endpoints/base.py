@@ -8,6 +8,7 @@ from threading import Event, Thread
 from typing import NamedTuple
 
 from streambss.endpoints.address import Address
+from streambss.endpoints.losses import Losses
 from streambss.endpoints.pcm import ENCODINGS, Encoding
 from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError, StreambssError
@@ -64,26 +65,6 @@ class Stream:
         return BLOCK_SAMPLES // self.channels
 
 
-@dataclass
-class Losses:
-    """Everything that went missing at one end."""
-
-    dropped_frames: int = 0
-    """Discarded, because they had waited longer than the backlog allows or nobody took them."""
-    late_frames: int = 0
-    """Played as silence, because the samples were not there in time."""
-    missing_frames: int = 0
-    """Announced by a file's header or a sender's offsets, and never seen."""
-    xruns: int = 0
-    """Blocks in which the sound card reported an overflow or an underflow."""
-    torn: int = 0
-    """Messages, or ends of a file or pipe, that held a part of a frame."""
-    oversize: int = 0
-    """Messages refused for their size."""
-    disconnects: int = 0
-    """Times that a sender went away, or was hung up on."""
-
-
 class Tag(NamedTuple):
     """A GNU Radio stream tag: the frame that it marks, and its key, value and source as they were serialised."""
 
@@ -123,6 +104,10 @@ class Source(Endpoint, ABC):
     """`blocks` can be called again, and starts over."""
     cuts: Sequence[int] = ()
     """The frames of each message in the block that was last given."""
+
+    def shares_clock(self, sink: "Sink") -> bool:
+        """Whether one callback can serve both ends."""
+        return False
 
     @abstractmethod
     def blocks(self) -> Iterator[Samples]:

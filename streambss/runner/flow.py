@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 
 from streambss.endpoints.bare import explained
 from streambss.endpoints.base import EndpointError, Sink, Source
-from streambss.endpoints.device import Capture, Playback
+from streambss.endpoints.cards.device import Capture, Playback
 from streambss.endpoints.file_out import PartialFile
 from streambss.errors import StreambssError
 from streambss.inverter import Inverter

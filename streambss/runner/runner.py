@@ -57,8 +57,7 @@ class Runner:
             if plan.load_state:
                 self.engine.load_state(plan.load_state)
             self.engine.frozen = plan.freeze
-            # Two names for cards may be two clocks, which one callback could not keep together.
-            duplex = outward is not None and inward.kind == outward.kind == "device" and inward.target == outward.target
+            duplex = self.sink is not None and self.source.shares_clock(self.sink)
             self._flow = Flow(self.source, self.sink, self.engine, plan, duplex)
             self._observe()
             undo.pop_all()

@@ -5,7 +5,8 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from streambss.endpoints.base import Endpoint, Losses
+from streambss.endpoints.base import Endpoint
+from streambss.endpoints.losses import Losses
 from streambss.status import Status
 
 SCHEMA = 1  # raised when a field changes its meaning or goes; new fields leave it

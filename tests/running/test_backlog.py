@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streambss.endpoints.backlog import Backlog, Playout
-from streambss.endpoints.base import Losses
+from streambss.endpoints.losses import Losses
 
 
 @settings(derandomize=True, deadline=None)

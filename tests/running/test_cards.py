@@ -13,7 +13,7 @@ import soundfile
 from rig import CARD_RATE, STREAMBSS, started, until
 
 from streambss import StreambssError
-from streambss.endpoints.cards import Card, choose
+from streambss.endpoints.cards.ports import Card, choose
 
 from .tools import command, noise
 

@@ -196,5 +196,5 @@ def test_stats_and_report_describe_the_run(cli, take):
         children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
         return {*(value if isinstance(value, dict) else ()), *(key for child in children for key in keys(child))}
 
-    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/stats.md").read_text(encoding="utf-8")
     assert not [key for key in keys(stats) if f"`{key}`" not in manual]

@@ -10,12 +10,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streambss import StreambssError
-from streambss.endpoints import flac, gnuradio, open_source, wav
+from streambss.endpoints import flac, open_source, wav
 from streambss.endpoints.address import Address
 from streambss.endpoints.bare import frames_of
-from streambss.endpoints.base import Losses, Metadata, Stream, Tag
+from streambss.endpoints.base import Metadata, Stream, Tag
+from streambss.endpoints.losses import Losses
 from streambss.endpoints.pcm import ENCODINGS
 from streambss.endpoints.setup import FORMATS, Setup
+from streambss.endpoints.zeromq import gnuradio
 
 from .tools import noise
 

@@ -6,10 +6,10 @@ import soundfile
 import zmq
 from rig import until
 
-from streambss.endpoints import gnuradio
 from streambss.endpoints.pcm import ENCODINGS
 from streambss.endpoints.setup import FORMATS
-from streambss.endpoints.sockets import MAX_MESSAGE
+from streambss.endpoints.zeromq import gnuradio
+from streambss.endpoints.zeromq.link import MAX_MESSAGE
 from streambss.runner import Plan, Runner
 from streambss.score import sdr
 

@@ -6,7 +6,7 @@ from threading import Event
 from typing import Any
 
 from streambss.endpoints.base import GRACE_SECONDS, POLL_SECONDS, Endpoint, EndpointError, in_thread
-from streambss.endpoints.cards import Port, portaudio
+from streambss.endpoints.cards.ports import Port, portaudio
 
 STALL_SECONDS = 2.0  # with no callback, beyond a block's own length
 

@@ -7,12 +7,12 @@ from threading import Event, Thread
 
 import zmq
 
-from streambss.endpoints import gnuradio
 from streambss.endpoints.address import Address
 from streambss.endpoints.backlog import Backlog
 from streambss.endpoints.base import GRACE_SECONDS, PATIENCE, POLL_SECONDS, Sink, Stream, bare_encoding, in_thread
 from streambss.endpoints.setup import Setup
-from streambss.endpoints.sockets import DONTWAIT, Link
+from streambss.endpoints.zeromq import gnuradio
+from streambss.endpoints.zeromq.link import DONTWAIT, Link
 from streambss.numerics import Samples
 
 RETRY_SECONDS = 0.002  # a full XPUB socket cannot be polled for room

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from streambss.endpoints import cards
 from streambss.endpoints.address import Address
 from streambss.endpoints.backlog import Backlog, Playout
 from streambss.endpoints.base import GRACE_SECONDS, POLL_SECONDS, Endpoint, Sink, Source, Stream
-from streambss.endpoints.cards import Port
-from streambss.endpoints.line import Line
+from streambss.endpoints.cards import ports
+from streambss.endpoints.cards.line import Line
+from streambss.endpoints.cards.ports import Port
 from streambss.endpoints.pcm import ENCODINGS
 from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError
@@ -37,12 +37,15 @@ class Device(Endpoint):
 class Capture(Device, Source):
     def __init__(self, address: Address, setup: Setup) -> None:
         super().__init__(address)
-        self._port = cards.port(address, "input", setup.channels)
+        self._port = ports.port(address, "input", setup.channels)
         self.name, self.backlog, self._block = str(self._port), setup.backlog, setup.block or BLOCK
         self.stream = Stream(setup.rate or self._port.card.rate, len(self._port.picks), ENCODINGS["f32"])
         _check_rate(self._port, self.stream.rate)
         self._backlog: Backlog[tuple[Samples, Samples]] = Backlog(round(self.backlog * self.stream.rate), self.losses)
         self._picks = np.array(self._port.picks)
+
+    def shares_clock(self, sink: Sink) -> bool:
+        return isinstance(sink, Playback) and sink.port.card == self._port.card
 
     def start(self) -> None:
         def work(heard: Samples) -> None:
@@ -89,7 +92,7 @@ class Capture(Device, Source):
 class Playback(Device, Sink):
     def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
         super().__init__(address)
-        self.port = cards.port(address, "output", stream.channels)
+        self.port = ports.port(address, "output", stream.channels)
         _check_rate(self.port, stream.rate)
         self.name, self.backlog, self.encoding = str(self.port), setup.backlog, ENCODINGS["f32"]
         self._rate, self._block = stream.rate, setup.block or BLOCK
@@ -133,7 +136,7 @@ class Playback(Device, Sink):
 
 
 def _check_rate(port: Port, rate: float) -> None:
-    library = cards.portaudio()
+    library = ports.portaudio()
     check = library.check_input_settings if port.side == "input" else library.check_output_settings
     try:
         check(device=port.card.index, channels=port.width, dtype="float32", samplerate=rate)

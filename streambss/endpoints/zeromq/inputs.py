@@ -9,12 +9,12 @@ from time import monotonic, perf_counter
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from streambss.endpoints import gnuradio
 from streambss.endpoints.address import Address
 from streambss.endpoints.backlog import Backlog
 from streambss.endpoints.base import GRACE_SECONDS, POLL_SECONDS, Source, Tag, bare_stream, in_thread
 from streambss.endpoints.setup import Setup
-from streambss.endpoints.sockets import DONTWAIT, Link
+from streambss.endpoints.zeromq import gnuradio
+from streambss.endpoints.zeromq.link import DONTWAIT, Link
 from streambss.numerics import Samples
 
 Message = tuple[bytes, list[Tag]]

@@ -1,0 +1,1 @@
+"""ZeroMQ sockets, as GNU Radio uses them."""
