@@ -22,12 +22,13 @@ def archive(
     announce_compiling()
     work, code = Archive(inputs, into, plan, options, analyse), Exit.DONE
     reached: list[Verdict] = []
+    total = len(work.jobs) + len(work.settled)
     try:
         with closing(work.run(jobs)) as verdicts:
             for verdict in verdicts:
                 reached.append(verdict)
                 if sys.stderr.isatty() and not verdict.resumed:
-                    say(f"[{len(reached)}/{len(work.jobs)}] {verdict.name}: {verdict.state}")
+                    say(f"[{len(reached)}/{total}] {verdict.name}: {verdict.state}")
     except KeyboardInterrupt:
         code = Exit.INTERRUPTED
     for line in _table(sorted(reached, key=lambda verdict: verdict.name)):
@@ -35,9 +36,12 @@ def archive(
     tally = [f"{count} {state}" for state, count in Counter(verdict.state for verdict in reached).most_common()]
     if resumed := sum(verdict.resumed for verdict in reached):
         tally.append(f"{resumed} of them from an earlier run")
-    if left := len(work.jobs) - len(reached):
+    if left := total - len(reached):
         tally.append(f"{left} not reached{': run it again to resume' if into else ''}")
     print(", ".join(tally))
+    if work.passed_over:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in work.passed_over.most_common())
+        print(printable(f"Passed over, as not sound: {kinds}"))
     return code or (Exit.FAILED if any(verdict.error for verdict in reached) else Exit.DONE)
 
 

@@ -11,7 +11,7 @@ from scipy import signal
 from streambss import recordings, simulate
 from streambss.command.output import printable
 from streambss.endpoints.bare import explained
-from streambss.endpoints.file_out import write_whole
+from streambss.endpoints.files.sink import write_whole
 from streambss.errors import SettingError
 from streambss.numerics import Floats
 from streambss.offline import Restorer

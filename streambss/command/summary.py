@@ -27,9 +27,8 @@ def result(stats: Stats, live: bool) -> list[str]:
         slowest = f", slowest block {stats.slowest_block_ms:.2f} ms" if stats.slowest_block_ms else ""
         lines.append(_line("Speed", f"load {stats.load:.1%}{slowest}" if live and stats.causal else whole))
     if stats.output:
-        lines.append(
-            _line("Wrote", f"{stats.output.name}: {stats.seconds:,.2f} s, {_shape(stats)}, {stats.output.format}")
-        )
+        seconds = max(0, stats.output.frames - stats.output.losses.dropped_frames) / stats.rate
+        lines.append(_line("Wrote", f"{stats.output.name}: {seconds:,.2f} s, {_shape(stats)}, {stats.output.format}"))
     return lines
 
 

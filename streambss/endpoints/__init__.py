@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 # By name, so that a run loads only the libraries that it uses.
 SOURCES = {
-    "file": "file_in:open_file",
+    "file": "files.source:FileIn",
     "pipe": "pipe:PipeIn",
     "device": "cards.device:Capture",
     "pull": "zeromq.inputs:Pull",
     "sub": "zeromq.inputs:Sub",
 }
 SINKS = {
-    "file": "file_out:create_file",
+    "file": "files.registry:create_file",
     "pipe": "pipe:PipeOut",
     "device": "cards.device:Playback",
     "push": "zeromq.outputs:Push",

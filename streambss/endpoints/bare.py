@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import BinaryIO
 
 from streambss.endpoints.base import EndpointError, Stream
@@ -10,15 +11,17 @@ from streambss.numerics import Samples
 
 
 def frames_of(pieces: Iterable[bytes], stream: Stream, losses: Losses) -> Iterator[Samples]:
-    """Decode `pieces`, which may be cut anywhere. A part of a frame at the very end is counted as torn."""
-    frame_size, rest = stream.channels * stream.encoding.size, b""
-    for piece in pieces:
+    """Decode `pieces`, which may be cut anywhere. An empty one ends a file, where a part of a frame counts as torn."""
+    frame_size, rest, torn = stream.frame_size, b"", 0
+    for piece in chain(pieces, [b""]):
         data = rest + piece
         whole = len(data) - len(data) % frame_size
         rest = data[whole:]
         if whole:
             yield stream.encoding.decode(memoryview(data)[:whole], stream.channels)
-    losses.torn = int(bool(rest))
+        if not piece:
+            losses.torn = torn = torn + bool(rest)
+            rest = b""
 
 
 def write_all(file: BinaryIO, data: bytes) -> None:

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from threading import Event, Thread
 from typing import NamedTuple
 
 from streambss.endpoints.address import Address
 from streambss.endpoints.losses import Losses
-from streambss.endpoints.pcm import ENCODINGS, Encoding
+from streambss.endpoints.pcm import ENCODINGS, Encoding, deepened
 from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError, StreambssError
 from streambss.numerics import Samples
@@ -19,6 +19,8 @@ POLL_SECONDS = 0.1  # the longest that a waiting endpoint takes to notice a stop
 GRACE_SECONDS = 1.0  # how long a peer still has, after a stop, to take or give what is under way
 PATIENCE = round(GRACE_SECONDS / POLL_SECONDS)  # the same, in waits
 BLOCK_SAMPLES = 1 << 16  # what a file gives at a time
+PLAIN_SPEAKERS = (0, 0b100, 0b11)  # masks that say nothing: none, mono and stereo
+SPEAKERS, AMBISONIC = "the channel mask", "the Ambisonic subformat"
 
 
 class EndpointError(StreambssError):
@@ -30,18 +32,33 @@ class Metadata:
     """What a file holds besides its samples."""
 
     tags: Mapping[str, str] = field(default_factory=dict)
-    """Title, artist and so on, by libsndfile's names."""
+    """Title, artist and so on: by libsndfile's names where it has them, and in lower case."""
     chunks: tuple[tuple[bytes, bytes], ...] = ()
     """A WAV file's other chunks, such as bext and iXML, whole."""
     speakers: int = 0
-    """A WAV file's channel mask."""
+    """The loudspeakers that the channels feed, as WAV's channel mask."""
+    ambisonic: bool = False
+    """The channels are B-format."""
     unread: tuple[str, ...] = ()
     """The names of what no output can take over."""
 
     def names(self) -> list[str]:
         """Everything, as a user would call it. A list of tags goes by the tags in it."""
-        chunks = [key for key, body in self.chunks if not (self.tags and body.startswith(b"INFO"))]
-        return [*self.tags, *(f"the {key.decode('ascii', 'replace').strip()} chunk" for key in chunks), *self.unread]
+        chunks = [chunk_name(key) for key, body in self.chunks if not (self.tags and body.startswith(b"INFO"))]
+        layout = [AMBISONIC] if self.ambisonic else [] if self.speakers in PLAIN_SPEAKERS else [SPEAKERS]
+        return [*self.tags, *chunks, *layout, *self.unread]
+
+    def lacking(self, *names: str) -> "Metadata":
+        return replace(self, unread=tuple(dict.fromkeys((*self.unread, *names))))
+
+    def dropped(self, kept: Container[str] = ()) -> list[str]:
+        """The note, if one is due, for an output that takes only the names in `kept`."""
+        names = [name for name in self.names() if name not in kept]
+        return [f"not carried over: {', '.join(names)}"] if names else []
+
+
+def chunk_name(key: bytes) -> str:
+    return f"the {key.decode('ascii', 'replace').strip()} chunk"
 
 
 @dataclass(frozen=True)
@@ -63,6 +80,25 @@ class Stream:
     @property
     def block(self) -> int:
         return BLOCK_SAMPLES // self.channels
+
+    @property
+    def frame_size(self) -> int:
+        return self.channels * self.encoding.size
+
+    @property
+    def whole_rate(self) -> int:
+        if self.rate != int(self.rate):
+            raise SettingError(f"a sound file cannot hold a rate of {self.rate:g} Hz: write .npy or .raw")
+        return int(self.rate)
+
+    def check_joins(self, following: "Stream", name: str) -> None:
+        """Refuse to go on with a stream whose frames mean something else."""
+        if (self.channels, self.rate) != (following.channels, following.rate):
+            shapes = " and ".join(f"{each.channels} channel(s) at {each.rate:.10g} Hz" for each in (self, following))
+            raise EndpointError(f"{name} changes between {shapes}: split it, or convert it first")
+        masks = {self.metadata.speakers, following.metadata.speakers}.difference(PLAIN_SPEAKERS)
+        if len(masks) > 1 or self.metadata.ambisonic != following.metadata.ambisonic:
+            raise EndpointError(f"{name} changes its layout of channels: split it, or convert it first")
 
 
 class Tag(NamedTuple):
@@ -122,6 +158,8 @@ class Sink(Endpoint, ABC):
     """A sound card makes `write` wait for room. That is turned off for an input that cannot wait."""
     answered = False
     """Each message has had its answer. A peer may well leave before the rest, so that is not waited for."""
+    unchanged = False
+    """Set before `finish`: it was given the whole input as it came, so figures about the input are true of it."""
 
     @abstractmethod
     def write(self, block: Samples) -> None: ...
@@ -148,6 +186,11 @@ def bare_stream(name: str, setup: Setup) -> Stream:
 def bare_encoding(setup: Setup, stream: Stream) -> Encoding:
     """How to write bare samples: as the user says, or else as the smallest float that holds the input."""
     return ENCODINGS[setup.out_format or setup.format or ("f32" if stream.encoding.bits <= 24 else "f64")]
+
+
+def file_encoding(setup: Setup, stream: Stream) -> Encoding:
+    """How to write a sound file: as the user says, or else with no less depth than the input."""
+    return ENCODINGS[setup.out_format] if setup.out_format else deepened(stream.encoding)
 
 
 def in_thread(work: Callable[[], object], name: str) -> Thread:

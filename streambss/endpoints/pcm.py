@@ -1,6 +1,7 @@
 """Samples as bytes, and back. Full scale is ±1."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,13 +18,13 @@ class Encoding:
     subtype: str
     """What libsndfile calls it."""
     size: int
-    """The bytes of one sample."""
+    """The bytes of one sample, or 0 for a lossy codec."""
     bits: int
     """The widest integers that it holds exactly."""
 
     @cached_property
     def is_float(self) -> bool:
-        return self.name.startswith("f")
+        return self.subtype in ("FLOAT", "DOUBLE")
 
     @cached_property
     def floats(self) -> np.dtype[np.float32] | np.dtype[np.float64]:
@@ -88,6 +89,19 @@ ENCODINGS = {
 }
 
 
+def lossy(name: str, subtype: str = "") -> Encoding:
+    """A codec that takes and gives floats, and keeps no more of them than 16 bits would."""
+    return Encoding(name, subtype, 0, 16)
+
+
+def widest(encodings: Sequence[Encoding]) -> Encoding:
+    """One that holds the samples of all."""
+    deepest = max(encodings, key=lambda encoding: (encoding.bits, not encoding.size))
+    if any(encoding.is_float for encoding in encodings):
+        return ENCODINGS["f32" if deepest.bits <= 24 else "f64"]
+    return deepest
+
+
 def deepened(encoding: Encoding) -> Encoding:
     """What to write for input in `encoding`. Restoring lowers the gain, so 16 bits would not be enough."""
-    return ENCODINGS["s24"] if encoding.bits < 24 else encoding
+    return ENCODINGS["s24" if encoding.bits < 24 else encoding.name]

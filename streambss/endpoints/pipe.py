@@ -1,34 +1,43 @@
 """Standard input and output, and named pipes: WAV, or bare samples if a format is given."""
 
+import errno
+import re
 import sys
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from queue import Empty, Queue, SimpleQueue
 from typing import BinaryIO, Literal
 
-from streambss.endpoints import wav
 from streambss.endpoints.address import Address
 from streambss.endpoints.bare import explained, frames_of, write_all
 from streambss.endpoints.base import (
     PATIENCE,
     POLL_SECONDS,
     EndpointError,
-    Metadata,
     Sink,
     Source,
     Stream,
     bare_encoding,
     bare_stream,
+    file_encoding,
     in_thread,
 )
-from streambss.endpoints.file_out import dropped_note, wav_encoding
+from streambss.endpoints.files import loudness, registry, riff
+from streambss.endpoints.files.chunks import Header
+from streambss.endpoints.files.span import LEAD_BYTES
 from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError
 from streambss.numerics import Samples
 
+WINDOWS = sys.platform == "win32"
 READ_BYTES = 1 << 18
 QUEUED_READS = 2
+# The end of a read that may be the beginning of a WAV header or a list of tags. Only that waits for the next read.
+UNDECIDED = re.compile(rb"(?:[RBL]|(?:RI|RF|BW|LI).{0,9})\Z", re.DOTALL)
+UNDECIDED_BYTES = 11
 
 
 class PipeIn(Source):
@@ -37,25 +46,23 @@ class PipeIn(Source):
     def __init__(self, address: Address, setup: Setup) -> None:
         super().__init__(address)
         self.name = "standard input" if address.target == "-" else self.name
-        self._header: wav.Header | None = None
+        self._header: Header | None = None
+        self._unread = b""  # taken from the pipe, and put back
         bare = setup.format and setup.rate  # a format alone may be meant for the output
         if bare:
             self.stream = bare_stream(self.name, setup)
         with explained(f"read {self.name}"):
             self._file = _open(address, "rb", self.name)
             if not bare:
-                self._header = header = wav.read_header(self._read, self.name)
-                if header.encoding is None:
-                    raise EndpointError(f"{self.name} carries compressed or big-endian WAV: send PCM, or name a file")
-                metadata = Metadata(chunks=header.chunks, speakers=header.speakers)
-                self.stream = Stream(header.rate, header.channels, header.encoding, metadata=metadata)
+                self._header, self.stream = self._read_header()
 
     def blocks(self) -> Iterator[Samples]:
-        return frames_of(self._arrivals(), self.stream, self.losses)
+        with explained(f"read {self.name}"):
+            yield from frames_of(self._arrivals(), self.stream, self.losses)
 
     def _arrivals(self) -> Iterator[bytes]:
         """A thread does the reading, since no portable call waits on a pipe with a timeout."""
-        queue: Queue[bytes | OSError | None] = Queue(QUEUED_READS)
+        queue: Queue[bytes | Exception | None] = Queue(QUEUED_READS)
 
         def read() -> None:
             try:
@@ -65,45 +72,104 @@ class PipeIn(Source):
                         if self.stopping.is_set():
                             break
                 queue.put(None)
-            except OSError as error:
+            except Exception as error:  # raised below, in the thread that waits
                 queue.put(error)
 
         in_thread(read, "pipe")
         while not (self.stopping.is_set() and queue.empty()):
-            with suppress(Empty), explained(f"read {self.name}"):
+            with suppress(Empty):
                 piece = queue.get(timeout=POLL_SECONDS)
-                if isinstance(piece, OSError):
+                if isinstance(piece, Exception):
                     raise piece
                 if piece is None:
                     return
                 yield piece
 
     def _pieces(self) -> Iterator[bytes]:
-        """The bytes of the samples. They end at the size in the header only if metadata follows there."""
+        """The bytes of the samples, of as many WAV files as follow one another."""
         header = self._header
         if header is None:
-            if wav.is_wav(piece := self._file.read(READ_BYTES)):
+            if riff.is_wav(piece := self._take()):
                 raise OSError("it carries WAV, not bare samples: leave out --rate")
             yield piece
-        elif not header.open_ended:
-            left = header.size
-            while left and (piece := self._file.read(min(left, READ_BYTES))):
-                left -= len(piece)
-                yield piece
-            self.losses.missing_frames = -(-left // header.frame_size)
-            following = self._read(wav.LOOK_AHEAD)
-            if wav.trailer_at(header, following, header.end - header.start - header.size) is not None:
-                if sum(map(len, iter(lambda: self._file.read(READ_BYTES), b""))):
-                    self.notes.append(f"what follows the samples on {self.name} was not carried over")
+            yield from iter(self._take, b"")
+            return
+        while True:
+            yield from self._samples(header)
+            yield b""
+            if not self._reach_next_file():
                 return
-            yield following
-        yield from iter(lambda: self._file.read(READ_BYTES), b"")
+            header, stream = self._read_header()
+            self.stream.check_joins(stream, self.name)
+            if stream.encoding != self.stream.encoding:
+                raise OSError(f"it changes from {self.stream.encoding.name} to {stream.encoding.name} samples")
+
+    def _read_header(self) -> tuple[Header, Stream]:
+        header = riff.read_header(self._read, self.name)
+        layout = riff.Layout.of(header)
+        if layout.encoding is None:
+            raise EndpointError(f"{self.name} carries compressed or big-endian WAV: send PCM, or name a file")
+        return header, Stream(layout.rate, layout.channels, layout.encoding, metadata=layout.metadata(header.chunks))
+
+    def _samples(self, header: Header) -> Iterator[bytes]:
+        """They end at the size in the header only if something else is seen to follow there."""
+        if header.size and not header.open_ended:
+            left = yield from self._until_signature(header.size)
+            self.losses.missing_frames += -(-left // self.stream.frame_size)
+            if (gap := 0 if left else header.gap(self._peek, registry.FINDER)) is not None:
+                self._read(gap)
+                return
+        yield from self._until_signature()
+
+    def _until_signature(self, left: int = sys.maxsize) -> Generator[bytes, None, int]:
+        """At most `left` bytes, up to where a file or a tag begins. Returns how many it was short."""
+        while left and (piece := self._take()):
+            found = registry.FINDER.find(piece)
+            if found is None and (tail := UNDECIDED.search(piece, max(0, len(piece) - UNDECIDED_BYTES))):
+                if tail.start():
+                    found = tail.start()
+                elif more := self._file.read(READ_BYTES):
+                    self._unread = piece + more
+                    continue
+            size = min(left, len(piece) if found is None else found)
+            self._unread, left = piece[size:], left - size
+            if not size:
+                break
+            yield piece[:size]
+        return left
+
+    def _reach_next_file(self) -> bool:
+        """Pass over metadata. False at the end of the pipe."""
+        while lead := self._peek(len(b"RIFF....WAVE")):
+            if riff.is_wav(lead):
+                return True
+            if lead.startswith(b"data"):
+                raise OSError("it contradicts itself: it has a second chunk of samples")
+            if other := registry.by_content(self._peek(LEAD_BYTES)):
+                raise OSError(f"it goes on as {other.name}, and a pipe carries only WAV")
+            if (note := f"what follows the samples on {self.name} was not carried over") not in self.notes:
+                self.notes.append(note)
+            self._read(1)
+            deque(self._until_signature(), 0)
+        return False
+
+    def _take(self) -> bytes:
+        """Whatever has arrived."""
+        piece, self._unread = self._unread or self._file.read(READ_BYTES), b""
+        return piece
+
+    def _peek(self, size: int) -> bytes:
+        pieces, held = [self._unread], len(self._unread)
+        while held < size and (piece := self._file.read(READ_BYTES)):
+            pieces.append(piece)
+            held += len(piece)
+        self._unread = b"".join(pieces)
+        return self._unread[:size]
 
     def _read(self, size: int) -> bytes:
-        data = bytearray()
-        while len(data) < size and (piece := self._file.read(size - len(data))):
-            data += piece
-        return bytes(data)
+        data = self._peek(size)
+        self._unread = self._unread[size:]
+        return data
 
 
 class PipeOut(Sink):
@@ -112,10 +178,11 @@ class PipeOut(Sink):
         self.name = "standard output" if address.target == "-" else self.name
         if setup.format:
             self.encoding, self._header = bare_encoding(setup, stream), b""
+            self.notes += stream.metadata.dropped()
         else:
-            self.encoding = wav_encoding(setup, stream)
-            self._header = wav.header_for(stream, self.encoding)(None)
-        self.notes += dropped_note(stream.metadata.names() if setup.format else wav.dropped(stream.metadata))
+            self.encoding, metadata = file_encoding(setup, stream), loudness.blanked(stream.metadata)
+            self._header = riff.header_for(replace(stream, metadata=metadata), self.encoding)(None)
+            self.notes += riff.dropped(metadata)
         with explained(f"write {self.name}"):
             self._file = _open(address, "wb", self.name)
         self._requests: SimpleQueue[bytes | None] = SimpleQueue()  # one at a time
@@ -150,11 +217,11 @@ class PipeOut(Sink):
             with suppress(Empty), explained(f"write {self.name}"):
                 self._patience -= self.stopping.is_set()
                 error = self._results.get(timeout=POLL_SECONDS)
-                if isinstance(error, BrokenPipeError) and self.stopping.is_set():
+                if _is_closed(error) and self.stopping.is_set():
                     self._patience = 0  # the same Ctrl-C has ended the reader
                     break
                 self._under_way, self._patience = None, PATIENCE
-                if isinstance(error, BrokenPipeError):
+                if _is_closed(error):
                     raise EndpointError(f"the program that reads {self.name} has closed it")
                 if error:
                     raise error
@@ -170,6 +237,11 @@ class PipeOut(Sink):
                     self._results.put(None)
                 except OSError as error:
                     self._results.put(error)
+
+
+def _is_closed(error: OSError | None) -> bool:
+    """Windows reports a pipe that has lost its reader as EINVAL."""
+    return isinstance(error, BrokenPipeError) or (WINDOWS and error is not None and error.errno == errno.EINVAL)
 
 
 def _open(address: Address, mode: Literal["rb", "wb"], name: str) -> BinaryIO:

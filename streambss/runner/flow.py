@@ -1,5 +1,6 @@
 """The three ways in which samples move: a file read twice, a stream, and a sound card's callback."""
 
+import sys
 import tempfile
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -9,7 +10,7 @@ from typing import TypeVar, cast
 from streambss.endpoints.bare import explained
 from streambss.endpoints.base import EndpointError, Sink, Source
 from streambss.endpoints.cards.device import Capture, Playback
-from streambss.endpoints.file_out import PartialFile
+from streambss.endpoints.files.sink import PartialFile
 from streambss.errors import StreambssError
 from streambss.inverter import Inverter
 from streambss.numerics import Samples
@@ -38,7 +39,7 @@ class Flow:
         self._source, self._sink, self._engine, self._plan, self._duplex = source, sink, engine, plan, duplex
         self._stream = stream = source.stream
         self._timed = plan.pace or bool(sink and sink.clocked)
-        self._limit = None if plan.duration is None else max(1, round(plan.duration * stream.rate))
+        self._limit = None if plan.duration is None else max(1, round(min(plan.duration * stream.rate, sys.maxsize)))
         self.latency = engine.latency if isinstance(engine, Inverter) else 0
         self.outlet = Outlet(source, None if duplex else sink, self.latency)
         self.phase: Phase = "ready"
@@ -50,9 +51,10 @@ class Flow:
 
     @property
     def progress(self) -> float | None:
-        if self._stream.frames is None and self._limit is None:
+        lengths = [n for n in (self._source.stream.frames, self._limit) if n is not None]
+        if not lengths:
             return None
-        frames = min(n for n in (self._stream.frames, self._limit) if n is not None)
+        frames = min(lengths)
         done = self._frames_read + self.outlet.frames_out
         return min(1.0, done / (self._passes * frames)) if frames else 1.0
 

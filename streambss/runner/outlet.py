@@ -1,6 +1,7 @@
 """From the inverter's output to the sink, and to whoever else looks at the signal."""
 
 import math
+import zlib
 from typing import Protocol
 
 import numpy as np
@@ -62,6 +63,27 @@ class Recorder:
 
     def add_output(self, block: Samples) -> None:
         pass
+
+
+class Witness:
+    """Tells whether the output is the input, by a checksum of each."""
+
+    def __init__(self) -> None:
+        self._input = self._output = 0
+
+    @property
+    def unchanged(self) -> bool:
+        return self._input == self._output
+
+    def add_input(self, block: Samples) -> None:
+        self._input = _checksum(block, self._input)
+
+    def add_output(self, block: Samples) -> None:
+        self._output = _checksum(block, self._output)
+
+
+def _checksum(block: Samples, so_far: int) -> int:
+    return zlib.crc32(np.add(block, 0.0, dtype=np.float64, order="C").tobytes(), so_far)  # adding turns −0 into 0
 
 
 class Meter:

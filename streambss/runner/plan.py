@@ -9,8 +9,9 @@ from itertools import combinations
 from pathlib import Path
 
 from streambss.endpoints.address import SOCKETS, Address
-from streambss.endpoints.file_in import BARE_SUFFIXES
-from streambss.endpoints.file_out import WAV_SUFFIXES, check_free, partial_of
+from streambss.endpoints.files.formats import bare
+from streambss.endpoints.files.registry import by_name
+from streambss.endpoints.files.sink import check_free, partial_of
 from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError
 
@@ -49,15 +50,17 @@ class Plan(Setup):
             raise SettingError(f"learner must be {' or '.join(LEARNERS)}, not {self.learner!r}")
         if self.freeze and self.load_state is None:
             raise SettingError("--freeze needs --load-state, or there is nothing to apply")
-        if self.record and Path(self.record).suffix.lower() not in (*WAV_SUFFIXES, ".npy", *BARE_SUFFIXES):
+        if self.record and not ((named := by_name(self.record)) and named.records):
             raise SettingError(
                 f"the raw recording must keep every bit: name a .wav, .npy or .raw file, not {self.record}"
             )
 
     def between(self, source: Address, sink: Address | None) -> "Plan":
         """This plan with the defaults that suit these two ends. Raises if it would harm a file or be ignored."""
-        if self.format and not any(_may_be_bare(end) for end in (source, sink) if end):
-            raise SettingError("--format describes bare samples, and there are none here: for depth, use --out-format")
+        if self.format and not (_is_bare(source) or (sink and _is_bare(sink, self.format))):
+            raise SettingError(
+                f"there are no bare {self.format} samples here, for --format: for depth, use --out-format"
+            )
         if self.pace and source.kind in ("device", "sub"):
             raise SettingError(f"--pace does not apply to {source.name}, which keeps its own time")
         if self.out_format and sink and sink.kind == "device":
@@ -86,8 +89,12 @@ class Plan(Setup):
             check_free(path, self.force)
 
 
-def _may_be_bare(address: Address) -> bool:
-    return address.kind in ("pipe", *SOCKETS) or (address.kind == "file" and address.suffix in BARE_SUFFIXES)
+def _is_bare(address: Address, encoding: str | None = None) -> bool:
+    """Whether it can carry bare samples, in `encoding` if that is given."""
+    if address.kind != "file":
+        return address.kind in ("pipe", *SOCKETS)
+    named = bare.named_encoding(address.target)
+    return by_name(address.target) is bare.FORMAT and (not encoding or named in (None, encoding))
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,13 +12,17 @@ from typing import TYPE_CHECKING, Unpack
 from streambss.endpoints import open_sink, open_source
 from streambss.endpoints.address import Address
 from streambss.endpoints.base import Sink
-from streambss.endpoints.file_out import PartialFile, write_whole
-from streambss.endpoints.setup import FORMATS
-from streambss.errors import SettingError
+from streambss.endpoints.files import loudness
+from streambss.endpoints.files.formats import bare, npy
+from streambss.endpoints.files.registry import by_name
+from streambss.endpoints.files.sink import PartialFile, write_whole
+from streambss.endpoints.pcm import ENCODINGS, widest
+from streambss.endpoints.setup import FORMATS, Setup
+from streambss.errors import SettingError, StreambssError
 from streambss.inverter import Inverter
 from streambss.offline import Restorer
 from streambss.runner.flow import Flow, Interrupted
-from streambss.runner.outlet import Meter, Recorder
+from streambss.runner.outlet import Meter, Recorder, Witness
 from streambss.runner.plan import FilePath, Plan
 from streambss.runner.stats import End, Stats
 from streambss.settings import Options
@@ -44,6 +48,7 @@ class Runner:
         self._began = self._ended = 0.0
         self._report: Report | None = None
         self._meter: Meter | None = None
+        self._witness: Witness | None = None
         with ExitStack() as undo:
             self.source = open_source(inward, plan)
             undo.callback(self.source.close)
@@ -87,12 +92,16 @@ class Runner:
                 return False
             return True
 
-        written = attempt(self._move) and (self.sink is None or attempt(self.sink.finish))
+        moved = attempt(self._move)
+        written = moved and (self.sink is None or attempt(self.sink.finish))
         errors[:0] = [self._flow.failure] if self._flow.failure else []
         worth_keeping = written or (not self.source.rewindable and self._flow.outlet.frames_in > 0)
         if self.sink and not written:
-            attempt(partial(self._give_up, self.sink, worth_keeping or isinstance(errors[0], Interrupted)))
-        if self._raw and not (worth_keeping and attempt(self._raw.finish)):
+            interrupted = isinstance(errors[0], Interrupted)
+            attempt(partial(self._give_up, self.sink, worth_keeping or interrupted))
+            if not interrupted:
+                attempt(partial(self._recount, self.sink))
+        if self._raw and not (moved and worth_keeping and attempt(self._raw.finish)):
             attempt(partial(self._give_up, self._raw, worth_keeping))
         attempt(self._close)
         if worth_keeping and self.plan.save_state:
@@ -161,10 +170,14 @@ class Runner:
         return sink
 
     def _raw_plan(self) -> Plan:
-        """The input's own encoding, where the file can have it."""
-        encoding = self.source.stream.encoding.name
-        own = encoding in FORMATS and Path(self.plan.record or "").suffix.lower() != ".npy"
-        return replace(self.plan, out_format=encoding if own else None)
+        """An encoding that keeps every bit: the input's own, where the file can have it."""
+        encoding, record = self.source.stream.encoding, Path(self.plan.record or "")
+        own = encoding.name if encoding.name in FORMATS else None if encoding.size else "f32"
+        if named := bare.named_encoding(record):
+            if widest([ENCODINGS[named], ENCODINGS[own or "s16"]]).name != named:
+                raise SettingError(f"the raw recording must keep every bit, which {record} cannot: name it .raw")
+            own = named
+        return replace(self.plan, out_format=None if by_name(record) is npy.FORMAT else own)
 
     def _make_engine(self, options: Options) -> Inverter | Restorer:
         plan, source, sink, stream = self.plan, self.source, self.sink, self.source.stream
@@ -188,6 +201,9 @@ class Runner:
         stream, observers = self.source.stream, self._flow.outlet.observers
         if self._raw:
             observers.append(Recorder(self._raw))
+        if loudness.stated(stream.metadata):
+            self._witness = Witness()
+            observers.append(self._witness)
         if self.plan.report:
             from streambss.report import Report  # it loads matplotlib
 
@@ -200,6 +216,10 @@ class Runner:
         if self._raw:
             self._raw.start()
         self._flow.run()
+        if self._witness and self._flow.outlet.frames_in == self.source.stream.frames:
+            for sink, unchanged in ((self.sink, self._witness.unchanged), (self._raw, True)):
+                if sink:
+                    sink.unchanged = unchanged
 
     def _give_up(self, sink: Sink, keep: bool) -> None:
         """Leave what cannot be made again under its partial name, and remove the rest."""
@@ -208,6 +228,16 @@ class Runner:
             sink.discard()
         elif isinstance(sink, PartialFile):
             sink.notes.append(f"what was written is in {sink.partial}")
+
+    def _recount(self, sink: Sink) -> None:
+        """Count what a file that failed does hold, since an encoder may have had frames that it could not write."""
+        if isinstance(sink, PartialFile):
+            stream, self._flow.outlet.frames_out = self.source.stream, 0
+            encoding = sink.encoding.name if sink.encoding.name in FORMATS else None
+            setup = Setup(rate=stream.rate, channels=stream.channels, format=encoding)
+            with suppress(StreambssError):
+                for block in open_source(Address.parse(sink.partial), setup).blocks():
+                    self._flow.outlet.frames_out += len(block)
 
     def _close(self) -> None:
         self._ended = time.perf_counter()

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from threading import Thread
 
-from streambss.endpoints.file_out import PartialFile
+from streambss.endpoints.files.sink import PartialFile
 from streambss.errors import StreambssError
 from streambss.runner.plan import Plan
 from streambss.runner.runner import Runner
@@ -85,8 +85,8 @@ def _serve(line: Connection) -> None:
             job = line.recv()
             try:
                 runner = Runner(job.source, job.target, job.plan, **job.options)
-            except StreambssError as error:
-                line.send(Verdict(job.name, error=str(error)))
+            except Exception as error:
+                line.send(_failed(job, error))
                 continue
             working = Thread(target=_work, args=(job, runner, line))
             working.start()
@@ -105,8 +105,13 @@ def _work(job: Job, runner: Runner, line: Connection) -> None:
         figures = status.distortion_db, status.gain, status.rebuilt_share
         verdict = Verdict(job.name, status.state, status.reason, *figures, notes=(*counted, *stats.notes))
     except Exception as error:
-        verdict = Verdict(job.name, error=str(error) if isinstance(error, StreambssError) else repr(error))
+        verdict = _failed(job, error)
         if isinstance(runner.sink, PartialFile):
-            runner.sink.discard()
+            with suppress(OSError):  # or the verdict would never be sent
+                runner.sink.discard()
     with suppress(OSError):
         line.send(verdict)
+
+
+def _failed(job: Job, error: Exception) -> Verdict:
+    return Verdict(job.name, error=str(error) if isinstance(error, StreambssError) else repr(error))

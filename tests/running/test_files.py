@@ -1,6 +1,6 @@
 import json
+import re
 import struct
-import subprocess
 import sys
 from pathlib import Path
 
@@ -9,13 +9,14 @@ import pytest
 import soundfile
 
 from streambss import invert
-from streambss.endpoints import wav
 from streambss.endpoints.base import Stream
+from streambss.endpoints.files import riff
+from streambss.endpoints.files.registry import BY_SUFFIX, FORMATS
 from streambss.endpoints.pcm import ENCODINGS
-from streambss.runner import Plan, Runner
+from streambss.runner import EndpointError, Plan, Runner
 from streambss.score import sdr
 
-from .tools import RATE, need, noise, streamed
+from .tools import RATE, decoded, ffmpeg, noise, streamed
 
 
 def read(path):
@@ -102,11 +103,14 @@ def test_a_wav_left_by_a_killed_recorder_is_read_in_full(declared):
     assert any("not closed" in note for note in stats.notes) == (declared <= 2000)
 
 
-@pytest.mark.parametrize("suffix", [".wav", ".aiff", ".w64", ".caf", ".au", ".flac", ".ogg", ".mp3"])
+@pytest.mark.parametrize(
+    "suffix", [".wav", ".aiff", ".w64", ".caf", ".au", ".flac", ".ogg", ".mp3", ".m4a", ".webm", ".wma", ".aac"]
+)
 def test_a_file_that_was_cut_short_is_never_read_short_in_silence(cli, suffix):
     path = Path(f"in{suffix}")
-    soundfile.write(path, noise(50_000), RATE)
-    assert "cut short" not in cli("run", path, "whole.wav", "--bypass").err
+    soundfile.write("take.wav", noise(50_000), RATE)
+    ffmpeg(f"-i take.wav {path}")
+    assert not re.search("cut short|missing|decoded", cli("run", path, "whole.wav", "--bypass").err)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     done = cli("run", path, "out.wav", "--bypass")
     if done.code:
@@ -115,20 +119,10 @@ def test_a_file_that_was_cut_short_is_never_read_short_in_silence(cli, suffix):
         assert "cut short" in done.err or "missing frames" in done.err
 
 
-def test_an_mp3_that_states_no_length_is_read_in_full_or_refused(cli):
-    soundfile.write("in.wav", np.concatenate([noise(RATE), np.zeros((9 * RATE, 1))]), RATE)
-    for name, coding, code in (("steady", "-b:a 64k", 0), ("varying", "-q:a 2", 1)):
-        words = f"-v error -i in.wav -write_xing 0 {coding} {name}.mp3"
-        subprocess.run([need("ffmpeg", "ffmpeg"), *words.split()], check=True)
-        done = cli("run", f"{name}.mp3", f"{name}.wav", "--bypass")
-        assert done.code == code and "missing" not in done.err
-    assert len(read("steady.wav")) >= 10 * RATE and "read short" in done.err
-
-
 def with_chunks(path, before, after):
     soundfile.write(path, noise(101), RATE, "PCM_24")
     data = path.read_bytes()
-    body = data[8:36] + wav._chunk(*before) + data[36:] + wav._chunk(*after)
+    body = data[8:36] + riff.LITTLE.pack(*before) + data[36:] + riff.LITTLE.pack(*after)
     path.write_bytes(b"RIFF" + struct.pack("<I", len(body)) + body)
 
 
@@ -137,7 +131,7 @@ def test_broadcast_metadata_carries_over_or_is_named():
     with_chunks(Path("in.wav"), bext, ixml)
     assert not Runner("in.wav", "out.wav").run().notes
     with Path("out.wav").open("rb") as file:
-        assert wav.read_header(file.read, "out.wav").chunks == (bext, ixml)
+        assert riff.read_header(file.read, "out.wav").chunks[-2:] == (bext, ixml)
     np.testing.assert_array_equal(read("out.wav"), noise(101))
     assert Runner("in.wav", "out.flac").run().notes == ("not carried over: the bext chunk, the iXML chunk",)
 
@@ -156,15 +150,102 @@ def test_each_tag_carries_over_or_is_named(suffix):
     assert {name for name in tags if name in notes} == {name for name in tags if kept.get(name) != tags[name]}
 
 
-def test_flac_tags_that_libsndfile_ignores_are_named():
+def test_uncommon_flac_tags_carry_over_and_the_rest_is_named():
     soundfile.write("in.wav", noise(4000), RATE)
-    words = "-v error -i in.wav -metadata ISRC=X -metadata title=T in.flac"
-    subprocess.run([need("ffmpeg", "ffmpeg"), *words.split()], check=True)
-    assert Runner("in.flac", "out.flac").run().notes == ("not carried over: isrc",)
+    ffmpeg("-f lavfi -i color=s=16x16 -frames:v 1 cover.png")
+    tags = "-metadata ISRC=X -metadata REPLAYGAIN_TRACK_GAIN=-3"
+    ffmpeg(f"-i in.wav -i cover.png -map 0 -map 1 -c:v copy -disposition:v attached_pic {tags} in.flac")
+    data = Path("in.flac").read_bytes()
+    quoted = b"riff" + Path("in.wav").read_bytes()[:12]  # as `flac --keep-foreign-metadata` stores it
+    Path("in.flac").write_bytes(data[:42] + b"\2\0\0\x10" + quoted + data[42:])
+    notes = Runner("in.flac", "out.flac").run().notes
+    assert notes == ("not carried over: cover art, the loudness figures, application data",)
+    assert b"ISRC=X" in Path("out.flac").read_bytes() and b"REPLAYGAIN" not in Path("out.flac").read_bytes()
+    np.testing.assert_array_equal(read("out.flac"), noise(4000))
+
+
+@pytest.mark.parametrize(
+    ("plan", "options", "kept"),
+    [
+        (Plan(), {}, True),
+        (Plan(causal=True), {}, True),
+        (Plan(), {"headroom_db": 6}, False),
+        (Plan(duration=0.001), {}, False),
+    ],
+)
+def test_loudness_figures_are_carried_only_with_the_samples_that_were_measured(plan, options, kept):
+    figures = struct.pack("<5h", -2300, 500, -100, -1800, -2000)
+    bext = b"Scene 4".ljust(346, b"\0") + b"\2\0" + bytes(64) + figures + bytes(180)
+    ixml = b"<BWFXML><LOUDNESS><LOUDNESS_VALUE>-23</LOUDNESS_VALUE></LOUDNESS><TAKE>4</TAKE></BWFXML>"
+    with_chunks(Path("in.wav"), (b"bext", bext), (b"iXML", ixml))
+    notes = Runner("in.wav", "out.wav", plan, **options).run().notes
+    out = Path("out.wav").read_bytes()
+    assert (bext if kept else bext.replace(figures, b"\xff\x7f" * 5)) in out
+    assert (b"-23<" in out, b"<TAKE>4" in out) == (kept, True)
+    assert notes == (() if kept else ("not carried over: the loudness figures",))
+
+
+@pytest.mark.parametrize("name", ["s16", "s24", "s32", "f32", "f64"])
+def test_a_suffix_says_how_bare_samples_are_encoded(name):
+    noise(500).tofile("in.raw")
+    stats = Runner("in.raw", f"out.{name}", Plan(rate=RATE, format="f32")).run()
+    assert (Path(f"out.{name}").read_bytes(), stats.output.format) == (ENCODINGS[name].encode(noise(500)), name)
+    Runner(f"out.{name}", "back.wav", Plan(rate=RATE)).run()
+    np.testing.assert_array_equal(read("back.wav"), noise(500))
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [(".mp3", "mp3"), (".ogg", "vorbis"), (".opus", "opus")])
+def test_a_lossy_output_is_called_by_its_codec_and_bit_rate(cli, suffix, codec):
+    soundfile.write("in.wav", noise(48_000, 2), 48_000)
+    said, kilobits = cli("run", "in.wav", f"out{suffix}", "--bypass").err, Path(f"out{suffix}").stat().st_size / 125
+    assert f"2 channels, {codec}\n" in said and f"at {kilobits:.0f} kb/s" in said
+    assert kilobits > 190
+
+
+@pytest.mark.parametrize("suffix", [suffix for each in FORMATS.values() if not each.needs for suffix in each.writers])
+@pytest.mark.parametrize(("frames", "rate"), [(0, RATE), (1001, RATE), (1001, 384_000)])
+def test_every_output_opens_with_its_rate_and_length_or_is_refused(cli, suffix, frames, rate):
+    soundfile.write("in.wav", noise(frames), rate)
+    done = cli("run", "in.wav", f"out{suffix}", "--bypass")
+    if done.code:
+        assert "cannot" in done.err and not list(Path().glob("out*"))
+        assert suffix not in (".wav", ".flac", ".aiff", ".caf") and (frames, rate) != (1001, RATE)
+    else:
+        samples, source = decoded(f"out{suffix}")
+        assert (len(samples), source.stream.rate, source.notes) == (frames, rate, [])
+        assert BY_SUFFIX[suffix].lossy or np.array_equal(samples, noise(frames))
+
+
+@pytest.mark.parametrize(("suffix", "magic"), [(".rf64", b"RF64"), (".bw64", b"BW64")])
+def test_the_wide_forms_of_wav_are_what_their_names_say(suffix, magic):
+    soundfile.write("in.wav", noise(101), RATE)
+    Runner("in.wav", f"out{suffix}").run()
+    assert Path(f"out{suffix}").read_bytes()[:4] == magic
+    ffmpeg(f"-i out{suffix} back.wav")
+    np.testing.assert_array_equal(read("back.wav"), noise(101))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its paths are shorter")
+def test_the_longest_names_and_duration_work(cli):
+    soundfile.write("in.wav", noise(100), RATE)
+    out, raw, stats = "é" * 125 + "a.wav", "é" * 125 + "b.wav", "s" * 250 + ".json"
+    assert cli("run", "in.wav", out, "--record", raw, "--stats", stats, "--duration", "1e308").code == 0
+    assert {path.name for path in Path().iterdir()} == {"in.wav", out, raw, stats}
+    np.testing.assert_array_equal(read(out), noise(100))
+
+
+def test_a_run_never_gives_its_name_to_the_partial_file_of_another():
+    soundfile.write("in.wav", noise(100), RATE)
+    first, second = (Runner("in.wav", "out.wav", Plan(force=True)) for _ in range(2))
+    with pytest.raises(EndpointError, match="another run"):
+        first.run()
+    assert not Path("out.wav").exists()
+    second.run()
+    np.testing.assert_array_equal(read("out.wav"), noise(100))
 
 
 def test_a_recording_turns_into_rf64_past_4_gib():
-    header, frames = wav.header_for(Stream(48_000, 2, ENCODINGS["f32"]), ENCODINGS["f32"]), 600_000_000
+    header, frames = riff.header_for(Stream(48_000, 2, ENCODINGS["f32"]), ENCODINGS["f32"]), 600_000_000
     assert len(header(0)) == len(header(frames))
     with Path("long.wav").open("wb") as file:  # sparse
         file.write(header(frames))

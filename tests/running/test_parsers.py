@@ -10,10 +10,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streambss import StreambssError
-from streambss.endpoints import flac, open_source, wav
+from streambss.endpoints import open_source
 from streambss.endpoints.address import Address
 from streambss.endpoints.bare import frames_of
 from streambss.endpoints.base import Metadata, Stream, Tag
+from streambss.endpoints.files import riff
 from streambss.endpoints.losses import Losses
 from streambss.endpoints.pcm import ENCODINGS
 from streambss.endpoints.setup import FORMATS, Setup
@@ -44,14 +45,13 @@ def written(save):
 
 def a_wav():
     stream = Stream(8000, 3, ENCODINGS["f32"], metadata=Metadata(tags={"title": "A"}))
-    return wav.header_for(stream, stream.encoding)(4) + noise(4, 3).tobytes() + b"iXML\2\0\0\0<>"
+    return riff.header_for(stream, stream.encoding)(4) + noise(4, 3).tobytes() + b"iXML\2\0\0\0<>"
 
 
-def a_flac():
+def a_sound(kind):
     def save(file):
-        with soundfile.SoundFile(file, "w", 8000, 1, format="FLAC") as sound:
-            sound.title = "A"
-            sound.write(noise(4))
+        with soundfile.SoundFile(file, "w", 8000, 1, format=kind) as sound:
+            sound.write(noise(40))
 
     return written(save)
 
@@ -60,6 +60,10 @@ def a_flac():
 @given(
     st.tuples(st.just("in.wav"), damaged(a_wav()))
     | st.tuples(st.just("in.npy"), damaged(written(lambda file: np.save(file, noise(4, 3)))))
+    | st.tuples(
+        st.just("in.snd"),
+        st.sampled_from(["FLAC", "AIFF", "AU", "W64", "CAF", "MP3"]).map(a_sound).flatmap(damaged),
+    )
 )
 def test_a_damaged_file_gives_the_frames_that_it_promises_or_a_clear_error(case):
     name, data = case
@@ -69,13 +73,6 @@ def test_a_damaged_file_gives_the_frames_that_it_promises_or_a_clear_error(case)
         blocks = list(source.blocks())
         assert all(block.shape[1] == source.stream.channels for block in blocks)
         assert sum(map(len, blocks)) == source.stream.frames
-
-
-@fuzzed
-@given(damaged(a_flac()))
-def test_damaged_flac_metadata_gives_a_few_names(data):
-    names = flac.other_metadata(io.BytesIO(data))
-    assert len(names) <= len(data) + 1 and all(names)
 
 
 @fuzzed
@@ -115,8 +112,10 @@ def test_samples_survive_any_encoding_and_any_cuts(encoding, channels, frames, c
     stream, samples = Stream(8000, channels, encoding), noise(frames, channels)
     data, edges = encoding.encode(samples), [0, *sorted(cuts), None]
     pieces = [data[start:stop] for start, stop in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
-    np.testing.assert_array_equal(np.concatenate([samples[:0], *frames_of(pieces, stream, Losses())]), samples)
-    file = io.BytesIO(wav.header_for(stream, encoding)(frames) + data)
+    np.testing.assert_array_equal(
+        np.concatenate([samples[:0], *frames_of(filter(None, pieces), stream, Losses())]), samples
+    )
+    file = io.BytesIO(riff.header_for(stream, encoding)(frames) + data)
     np.testing.assert_array_equal(soundfile.read(file, always_2d=True)[0], samples)
 
 

@@ -1,3 +1,4 @@
+import errno
 import io
 import json
 import os
@@ -14,9 +15,10 @@ import pytest
 import soundfile
 from rig import STREAMBSS, started, until
 
-from streambss.endpoints import open_source
+from streambss.endpoints import open_source, pipe
 from streambss.endpoints.address import Address
 from streambss.endpoints.setup import Setup
+from streambss.runner import EndpointError, Runner
 
 from .tools import RATE, command, need, noise
 
@@ -90,6 +92,49 @@ def test_a_stream_longer_than_its_header_says_is_not_cut_short(declared, megabyt
     header = wav_bytes(noise(0), "FLOAT")[:-4] + struct.pack("<I", declared)
     source = through_fifo([header, *[bytes(1 << 20)] * megabytes])
     assert sum(map(len, source.blocks())) == megabytes << 18
+
+
+def unsized(data):
+    at = data.index(b"data") + 4
+    return b"RIFF\xff\xff\xff\xff" + data[8:at] + b"\xff" * 4 + data[at + 4 :]
+
+
+@posix
+@pytest.mark.parametrize("read_bytes", [1, 7, pipe.READ_BYTES])
+@pytest.mark.parametrize("sized", [bytes, unsized])
+def test_wav_files_joined_on_a_pipe_come_out_whole_however_the_reads_fall(monkeypatch, sized, read_bytes):
+    monkeypatch.setattr(pipe, "READ_BYTES", read_bytes)
+    parts = [noise(301, 3, seed) for seed in range(3)]
+    first, second, third = (sized(wav_bytes(part, "PCM_24")) for part in parts)
+    source = through_fifo([first, second, b"LIST\4\0\0\0INFO", third[:-1]])  # the last without its pad byte
+    np.testing.assert_array_equal(np.concatenate([*source.blocks()]), np.concatenate(parts))
+
+
+@posix
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        (wav_bytes(noise(99, 2)), "changes between 1 channel"),
+        (wav_bytes(noise(99), "FLOAT"), "changes from s16 to f32"),
+        (wav_bytes(noise(99), format="FLAC"), "goes on as FLAC"),
+    ],
+    ids=["channels", "depth", "format"],
+)
+def test_a_pipe_that_goes_on_as_something_else_fails_by_that_cause(second, cause):
+    with pytest.raises(EndpointError, match=cause):
+        list(through_fifo([wav_bytes(noise(99)), second]).blocks())
+
+
+@posix
+def test_on_windows_an_invalid_argument_is_a_closed_pipe(monkeypatch):
+    def write_all(file, data):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(pipe, "WINDOWS", True)
+    monkeypatch.setattr(pipe, "write_all", write_all)
+    soundfile.write("in.wav", noise(100), RATE)
+    with pytest.raises(EndpointError, match="has closed it"):
+        Runner("in.wav", os.devnull).run()
 
 
 def test_a_closed_pipe_ends_cleanly():

@@ -1,3 +1,4 @@
+import json
 import os
 import shlex
 import subprocess
@@ -11,7 +12,7 @@ import soundfile
 from streambss.command.app import run
 from streambss.settings import Options
 
-from .tools import RATE, command, noise
+from .tools import RATE, command, decoded, noise
 
 CAUSES = {
     "none.wav out.wav": "No such file",
@@ -43,6 +44,14 @@ CAUSES = {
     "in.wav old.wav": "unfinished run",
     "in.wav nowhere/out.wav": "no folder",
     "in.wav out.xyz": "suffix",
+    "in.wav out.sd2": "only read",
+    "in.wav out.m4a": "only read",
+    "in.raw out.ogg --rate 384000 --format s16": "cannot hold",
+    "in.raw out.svx --rate 96000 --format s16": "cannot hold",
+    "in.wav out.s16 --out-format f32": "named for s16",
+    "in.wav out.s16 --format f32": "no bare f32",
+    "in.raw out.wav --rate 8000 --format f32 --record raw.s16": "every bit",
+    f"in.wav {'n' * 252}.wav": "too long",
     "in.wav out.wav --rate 44100": "not converted",
     "in.wav out.wav --format s16": "--out-format",
     "in.wav out.wav --model pnl": "channels",
@@ -114,6 +123,30 @@ def test_a_full_disk_ends_cleanly_and_keeps_only_what_cannot_be_made_again(words
     for kept in (soundfile.read(name, always_2d=True)[0] for name in left):
         assert len(kept) > 30_000
         np.testing.assert_array_equal(kept, noise(200_000)[: len(kept)])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files as POSIX does")
+@pytest.mark.parametrize("words", ["out.wav", "out.flac", "out.aiff", "out.ogg"])
+def test_on_a_full_disk_nothing_cut_off_takes_its_name_and_only_written_frames_are_counted(words):
+    import resource
+
+    soundfile.write("in.wav", noise(400_000), RATE)
+    full_at_300_kb = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))}
+    flags = ("--record", "raw.wav", "--stats", "s.json", "--block", 1000, "--bypass")
+    done = command("run", "-", words, *flags, input=Path("in.wav").read_bytes(), **full_at_300_kb)
+    partial = words.replace(".", ".partial.")
+    assert done.returncode == 1
+    assert {path.name for path in Path().iterdir()} == {"in.wav", "s.json", partial, "raw.partial.wav"}
+    held, raw = len(decoded(partial)[0]), soundfile.read("raw.partial.wav", always_2d=True)[0]
+    assert json.loads(Path("s.json").read_text())["output"]["frames"] == held > 50_000
+    assert f"{words}: {held / RATE:.2f} s".encode() in done.stderr
+    np.testing.assert_array_equal(raw, noise(400_000)[: max(len(raw), 50_000)])
+
+
+def test_a_run_on_wav_loads_no_pyav():
+    soundfile.write("in.wav", noise(100), RATE)
+    loaded = command("run", "in.wav", "out.wav", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
+    assert b"soundfile" in loaded and b"av" not in loaded
 
 
 def test_every_option_of_the_inverter_is_a_flag():

@@ -13,6 +13,9 @@ import pytest
 from rig import STREAMBSS
 
 from streambss import Inverter
+from streambss.endpoints import open_source
+from streambss.endpoints.address import Address
+from streambss.endpoints.setup import Setup
 from streambss.runner import Runner
 
 RATE = 16_000
@@ -37,6 +40,17 @@ def command(*words: object, **how) -> subprocess.CompletedProcess:
     """The command, in a process of its own."""
     how = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 60, **how}
     return subprocess.run([*STREAMBSS, *map(str, words)], check=False, **how)
+
+
+def ffmpeg(words: str) -> bytes:
+    line = [need("ffmpeg", "ffmpeg"), "-nostdin", "-v", "error", "-y", *words.split()]
+    return subprocess.run(line, stdout=subprocess.PIPE, check=True, timeout=60).stdout
+
+
+def decoded(name: str, **setup):
+    """All that an input gives, and the input."""
+    source = open_source(Address.parse(name), Setup(**setup))
+    return np.concatenate([np.empty((0, source.stream.channels)), *source.blocks()]), source
 
 
 @contextmanager
