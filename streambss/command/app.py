@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 ENDS = """
 \b
 INPUT and OUTPUT:
-  take.wav  take.flac  take.npy  take.raw   files
+  take.wav  .flac  .mp3  .m4a  .npy  .raw   files
   -                                         a pipe: WAV, or bare with --format
   device:  device:USB?channels=3,7          sound cards
   pull+tcp://host:5555  sub+...?topic=a     ZeroMQ in

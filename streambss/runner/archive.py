@@ -74,7 +74,7 @@ class Archive:
         taken, jobs = {os.path.realpath(job.source) for job in self.jobs}, []
         for job in sorted(self.jobs, key=lambda job: len(job.name)):
             paths = [os.path.realpath(path) for path in (job.target, partial_of(job.target))] if job.target else []
-            if paths and paths[0] == os.path.realpath(job.source):
+            if job.target and _place(job.target) == _place(job.source):
                 raise SettingError(f"{job.target} would be written, but is an input")
             if clash := taken.intersection(paths):
                 error = f"{min(clash)} would be written, but is an input or another file's result"
@@ -100,6 +100,11 @@ def _target(path: Path) -> Path:
     named = by_name(path)
     keeps_name = named and not named.lossy and path.suffix.lower() in named.writers
     return path if keeps_name else path.with_name(path.name + ".flac")
+
+
+def _place(path: Path) -> tuple[str, str]:
+    """Where the name is, even if it is a link."""
+    return os.path.realpath(path.parent), path.name
 
 
 def _fitted(plan: Plan, kind: Format | None) -> Plan:

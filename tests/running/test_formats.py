@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from streambss import StreambssError
 from streambss.endpoints.files.riff import LITTLE
 from streambss.runner import EndpointError, Plan, Runner
 from streambss.score import sdr
@@ -66,7 +67,7 @@ def test_a_file_is_known_by_its_content_and_comes_out_aligned_alone_or_joined(ho
 
 def test_files_of_every_format_join_with_tags_and_padding_between():
     pieces = [coded(how, at % 2) for at, how in enumerate(LOSSLESS + GAPLESS)]
-    for between in (b"", ID3V2, ID3V1 + ID3V2, APE + ID3V1):
+    for between in (b"", ID3V1, ID3V2, ID3V1 + ID3V2, APE + ID3V1):
         samples, source = read(between.join(pieces), bytes(100))
         assert_holds(samples, [at % 2 for at in range(len(pieces))], 18)
         assert len(source.notes) == 1
@@ -125,15 +126,12 @@ def test_joined_depths_and_arrays_keep_every_bit():
     assert_holds(decoded("two.npy", rate=RATE)[0], [0, 1], 100)
 
 
-@pytest.mark.parametrize("kind", ["AVR", "MAT4", "MAT5", "MPC2K", "NIST", "PAF", "PVF", "SDS", "SVX", "HTK"])
-def test_rare_formats_join_or_are_refused(kind):
-    soundfile.write("one", noise(1000), 8000, format=kind)
-    alone = decoded("one")[0]
-    assert sdr(noise(1000)[:900], alone[:900]) > 100
-    try:
-        np.testing.assert_array_equal(read(*[Path("one").read_bytes()] * 2)[0], np.tile(alone, (2, 1)))
-    except EndpointError:
-        assert kind in ("MAT4", "MAT5", "MPC2K", "SDS", "HTK")
+@pytest.mark.parametrize("kind", ["AVR", "MAT4", "MAT5", "NIST", "PAF", "PVF", "SDS", "SVX", "VOC"])
+def test_rare_formats_join(kind):
+    parts = [noise(1000), noise(2000, seed=1)]
+    for name, part in zip("ab", parts, strict=True):
+        soundfile.write(name, part, 8000, format=kind)
+    np.testing.assert_array_equal(read(Path("a").read_bytes(), Path("b").read_bytes())[0], np.concatenate(parts))
 
 
 @pytest.mark.parametrize("suffix", ["ogg", "opus", "mp3"])
@@ -166,6 +164,16 @@ def test_the_sound_of_a_video_is_read_and_the_rest_is_named():
         decoded("mute.mkv")
 
 
+@pytest.mark.parametrize("how", ["flac", "m4a", "wav"])
+def test_a_tag_in_another_character_set_harms_nothing(how):
+    Path("in").write_bytes(coded(f"-metadata title=Caf_x {how}").replace(b"Caf_x", b"Caf\xe9x"))
+    for suffix in ("flac", "wav", "ogg"):
+        Runner("in", f"out.{suffix}", Plan(bypass=True)).run()
+        samples, source = decoded(f"out.{suffix}")
+        assert_holds(samples, [0], 18)
+        assert source.stream.metadata.tags["title"].startswith("Caf")
+
+
 def test_the_padding_that_itunes_states_is_cut():
     gapless = f" 00000000 00000400 000000F0 {FRAMES - 300:016X}".encode()
 
@@ -188,6 +196,20 @@ def test_damage_inside_a_file_is_counted_and_never_played_as_noise(how):
     samples, source = read(data)
     assert abs(samples).max() < 1.2 * abs(chord(0)).max() or how == "mp3"  # it has no checksum
     assert len(samples) == FRAMES or source.losses.missing_frames >= 0.8 * (FRAMES - len(samples)) > 0
+
+
+@pytest.mark.parametrize("how", [*LOSSLESS, *GAPLESS, "aac", "wma"])
+def test_any_damage_to_a_header_gives_samples_or_a_clear_error(how):
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        data = np.frombuffer(coded(how), np.uint8).copy()
+        data[rng.integers(-200, 300, 3)] = rng.choice([0, 1, 127, 255, rng.integers(256)], 3)
+        try:
+            samples, source = read(data[: rng.choice([None, rng.integers(300)], p=[0.8, 0.2])].tobytes())
+        except StreambssError as error:
+            assert "\n" not in str(error)
+        else:
+            assert samples.shape == (source.stream.frames, source.stream.channels)
 
 
 @pytest.mark.parametrize("name", ["in.m3u8", "in.mp3", "in.aac", "in.mp4", "in.webm", "in.wav"])

@@ -10,7 +10,7 @@ from struct import Struct
 
 from streambss.endpoints.base import EndpointError
 from streambss.endpoints.files.format import Part
-from streambss.endpoints.files.span import LEAD_BYTES, Finder, Signature, Span
+from streambss.endpoints.files.span import ID3V1_BYTES, ID3V1_MARK, LEAD_BYTES, Finder, Signature, Span
 
 Read = Callable[[int], bytes]
 """Gives as many bytes as are asked for, and fewer only at the end."""
@@ -89,7 +89,9 @@ class Header:
         room, pad = self.end - self.start - self.size, -self.size % dialect.align
         for gap in (pad, 0, self.size % 2):  # writers disagree about padding
             rest = following[gap:]
-            if not rest or finder.begins(rest) or (rest.startswith(b"TAG") and len(rest) == 128):
+            if rest.startswith(ID3V1_MARK) and len(rest) >= ID3V1_BYTES:
+                rest = rest[ID3V1_BYTES:]
+            if not rest or finder.begins(rest):
                 return gap
             if len(rest) >= dialect.head.size and self._is_chunk(gap, room, peek, finder):
                 return gap

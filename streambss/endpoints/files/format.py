@@ -12,6 +12,8 @@ from streambss.endpoints.losses import Losses
 from streambss.endpoints.setup import Setup
 from streambss.numerics import Samples
 
+CUT_SHORT = "was cut short: all that it holds was read"
+
 
 class Part(ABC):
     """One recording. A file holds several if files were joined end to end."""

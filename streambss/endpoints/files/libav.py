@@ -100,9 +100,15 @@ class Reader(Part):
 
         waiting, block, delay = av.AudioFifo(), self._coded.block, None
         for frame in self._decoded():
-            delay = self._delay(frame) if delay is None else delay
+            if delay is None:
+                self._check_shape(frame)  # FFmpeg looks ahead on opening, and reports what it saw last
+                delay = self._delay(frame)
             frame.pts = None
-            waiting.write(frame)
+            try:
+                waiting.write(frame)
+            except ValueError:  # it is not like those before
+                self._check_shape(frame)
+                raise EndpointError(f"{self._span.name} changes its layout or depth: convert it first") from None
             if waiting.samples_read < delay:
                 waiting.read(delay - waiting.samples_read, partial=True)
             while waiting.samples >= block + MAX_PADDING:
@@ -118,7 +124,7 @@ class Reader(Part):
 
         coded, name = self._coded, self._span.name
         count = lost = good_bytes = bad_bytes = 0
-        shape = first = last = None  # the latter two are a time, in the track's ticks, and the count then
+        first = last = None  # each a time, in the track's ticks, and the count then
         with opened(self._span, self._demuxer) as (box, track):
             for other in box.streams:
                 other.discard = av.stream.Discard.default if other.index == track.index else av.stream.Discard.all
@@ -133,8 +139,6 @@ class Reader(Part):
                     continue
                 good_bytes += packet.size
                 for frame in frames:
-                    if (frame.rate, frame.layout, frame.format.name) != shape:
-                        shape = self._checked_shape(frame, is_first=shape is None)
                     if frame.pts is not None:
                         first, last = first or (frame.pts, count), (frame.pts, count)
                     count += frame.samples
@@ -147,12 +151,8 @@ class Reader(Part):
         short = max(self._stated - count, skipped)
         self.losses.missing_frames = round(max(lost, short * (short > self._slack)) * self.stream.rate / coded.rate)
 
-    def _checked_shape(self, frame: "AudioFrame", is_first: bool) -> tuple[object, ...]:
-        """The first is checked too, since FFmpeg looks ahead on opening and reports what it saw last."""
+    def _check_shape(self, frame: "AudioFrame") -> None:
         self._coded.check_joins(Stream(frame.rate, frame.layout.nb_channels, self._coded.encoding), self._span.name)
-        if not is_first:
-            raise EndpointError(f"{self._span.name} changes its layout or depth: split it, or convert it first")
-        return frame.rate, frame.layout, frame.format.name
 
 
 def _encoding(codec: "AudioCodecContext") -> Encoding:
@@ -191,6 +191,6 @@ def _samples(frame: "AudioFrame", encoding: Encoding) -> Samples:
     array = frame.to_ndarray()
     block = array.T if frame.format.is_planar else array.reshape(frame.samples, -1)
     if array.dtype.kind == "f":
-        return np.array(block, order="C")
+        return np.stack(list(array), axis=1) if frame.format.is_planar else block.copy()
     scaled: Samples = np.multiply(block, 2.0 ** (1 - 8 * array.itemsize), dtype=encoding.floats, order="C")
     return scaled - 1 if array.dtype.kind == "u" else scaled

@@ -36,7 +36,6 @@ class Reader(Part):
             encoding = ENCODINGS[BY_SUBTYPE.get(file.subtype, "s16")]
             metadata = replace(metadata, tags=file.copy_metadata())
             super().__init__(Stream(file.samplerate, file.channels, encoding, file.frames, metadata), size)
-            self.log: str = file.extra_info
 
     def blocks(self) -> Iterator[Samples]:
         stream, count = self.stream, 0

@@ -86,7 +86,7 @@ class Layout:
         encoding: Encoding | None = None
         if tag in (PCM, FLOAT, ALAW, ULAW):
             size = -(-bits // 8)
-            if (tag, bits, frame_size, byte_rate) == (PCM, 24, 4 * channels, 4 * channels * rate):
+            if (tag, bits, frame_size) == (PCM, 24, 4 * channels):
                 encoding = LowAligned("s24", "PCM_24", 4, 24)
             elif frame_size == channels * size or byte_rate == rate * channels * size:  # two of the three agree
                 encoding = ENCODINGS.get(BY_TAG_AND_SIZE.get((tag, size), ""))

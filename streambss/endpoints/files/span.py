@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 LEAD_BYTES = 1 << 14  # enough to tell any format
 BEFORE_MARK, AFTER_MARK = 40, 136  # how far a signature may reach
 SEARCH_BYTES = 1 << 18
+ID3V1_MARK, ID3V1_BYTES = b"TAG", 128
 
 
 class Signature(NamedTuple):
@@ -35,16 +36,24 @@ class Finder:
         patterns = [signature.pattern for signature in signatures]
         self._signatures = re.compile(b"|".join(patterns), re.DOTALL)
         self._leads = [re.compile(lead, re.DOTALL) for lead in leads]
+        self._marks = np.array([int.from_bytes(signature.mark[:3], "little") for signature in signatures])
         self._pairs = np.zeros(1 << 16, bool)
-        self._pairs[[int.from_bytes(each.mark[at : at + 2], "little") for each in signatures for at in (0, 1)]] = True
+        self._pairs[self._marks & 0xFFFF] = self._pairs[self._marks >> 8] = True
 
     def begins(self, data: bytes) -> bool:
         """Whether a file or a tag begins with `data`."""
         return any(pattern.match(data) for pattern in (self._signatures, *self._leads))
 
     def find(self, data: bytes) -> int | None:
-        """The first signature. The pattern alone takes 6 ns a byte, so it is tried only near two bytes of a mark."""
-        near: list[int] = (2 * self._pairs.take(np.frombuffer(data, "<u2", len(data) // 2)).nonzero()[0]).tolist()
+        """The first signature. The pattern alone takes 6 ns a byte, so it is tried only where a mark begins.
+
+        Wherever that is, two of its first three bytes form an aligned word.
+        """
+        words = np.frombuffer(data, "<u2", len(data) // 2)
+        hits = self._pairs.take(words).nonzero()[0]
+        before, word, after = (words.take(hits + step, mode="clip").astype(int) for step in (-1, 0, 1))
+        triples = np.array([word << 8 | before >> 8, word | (after & 0xFF) << 16])
+        near: list[int] = (2 * hits[(triples[..., None] == self._marks).any((0, 2))]).tolist()
         for at in near:
             if found := self._signatures.search(data, max(0, at - BEFORE_MARK), at + AFTER_MARK):
                 return found.start()
@@ -88,7 +97,8 @@ class Span:
         for at in range(body, stop, SEARCH_BYTES):
             found = self.finder.find(self.read(at, SEARCH_BYTES + BEFORE_MARK + AFTER_MARK))
             if found is not None:
-                return min(at + found, stop)
+                tag = at + found - ID3V1_BYTES  # it has too weak a signature to be found alone
+                return min(tag if tag >= body and self.read(tag, 3) == ID3V1_MARK else at + found, stop)
         return stop
 
 

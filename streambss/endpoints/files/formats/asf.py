@@ -1,7 +1,7 @@
 """Windows Media."""
 
 from streambss.endpoints.files import libav
-from streambss.endpoints.files.format import Format, Part
+from streambss.endpoints.files.format import CUT_SHORT, Format, Part
 from streambss.endpoints.files.span import LEAD_BYTES, Signature, Span
 from streambss.endpoints.setup import Setup
 
@@ -17,7 +17,7 @@ def read(span: Span, setup: Setup) -> Part:
     end = span.end(max(len(HEADER), int.from_bytes(lead[16:24], "little")))
     part = libav.Reader(span.cut(0, end), end, "asf")
     if end < stated:
-        part.faults.append("was cut short: all that it holds was read")
+        part.faults.append(CUT_SHORT)
     return part
 
 

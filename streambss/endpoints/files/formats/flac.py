@@ -17,8 +17,7 @@ from streambss.endpoints.files import libav
 from streambss.endpoints.files.chunks import MAX_CHUNKS
 from streambss.endpoints.files.format import Format
 from streambss.endpoints.files.sink import PartialFile, chosen
-from streambss.endpoints.files.span import Signature, Span
-from streambss.endpoints.files.tags import ID3V1_BYTES
+from streambss.endpoints.files.span import ID3V1_BYTES, Signature, Span
 from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError
 from streambss.numerics import Samples

@@ -1,7 +1,7 @@
 """Matroska and WebM."""
 
 from streambss.endpoints.files import libav
-from streambss.endpoints.files.format import Format, Part
+from streambss.endpoints.files.format import CUT_SHORT, Format, Part
 from streambss.endpoints.files.span import Signature, Span
 from streambss.endpoints.setup import Setup
 
@@ -23,7 +23,7 @@ def read(span: Span, setup: Setup) -> Part:
     end = span.end(at, stated)
     part = libav.Reader(span.cut(0, end), end, "matroska")
     if stated is not None and end < stated:
-        part.faults.append("was cut short: all that it holds was read")
+        part.faults.append(CUT_SHORT)
     return part
 
 

@@ -3,8 +3,8 @@
 import re
 
 from streambss.endpoints.files import libav, libsndfile, tags
-from streambss.endpoints.files.format import Format, Part
-from streambss.endpoints.files.span import AFTER_MARK, LEAD_BYTES, Signature, Span
+from streambss.endpoints.files.format import CUT_SHORT, Format, Part
+from streambss.endpoints.files.span import AFTER_MARK, ID3V1_BYTES, LEAD_BYTES, Signature, Span
 from streambss.endpoints.pcm import lossy
 from streambss.endpoints.setup import Setup
 
@@ -20,8 +20,8 @@ def read(span: Span, setup: Setup) -> Part:
     believed = stated and (stated == span.size or span.finder.begins(span.read(stated, LEAD_BYTES)))
     end = stated if believed else span.end(AFTER_MARK // 2)
     part = libav.Reader(*tags.around(span, end), "mp3", slack=1152)  # some count the header as a frame
-    if end < stated - span.tag_bytes - tags.ID3V1_BYTES:  # some encoders count the tags
-        part.faults.append("was cut short: all that it holds was read")
+    if end < stated - span.tag_bytes - ID3V1_BYTES:  # some encoders count the tags
+        part.faults.append(CUT_SHORT)
     return part
 
 

@@ -5,8 +5,8 @@ import struct
 from typing import TYPE_CHECKING
 
 from streambss.endpoints.files import libav
-from streambss.endpoints.files.format import Format
-from streambss.endpoints.files.span import Signature, Span
+from streambss.endpoints.files.format import CUT_SHORT, Format
+from streambss.endpoints.files.span import ID3V1_MARK, Signature, Span
 from streambss.endpoints.setup import Setup
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Reader(libav.Reader):
         end = span.end(last + 8, stated)
         super().__init__(span.cut(0, end), end, "mov")
         if stated is not None and end < stated:
-            self.faults.append("was cut short: all that it holds was read")
+            self.faults.append(CUT_SHORT)
 
     def _exact_length(self, track: "AudioStream", tags: dict[str, str]) -> int | None:
         found = GAPLESS.match(tags.get("itunsmpb", ""))
@@ -36,7 +36,7 @@ def _boxes(span: Span) -> tuple[int, int | None]:
     with span.open() as file:
         while len(head := file.read(16)) >= 8 and (not at or BOX_TYPE.match(head, 4)):
             size, _, wide = struct.unpack(">I4sQ", head.ljust(16, b"\0"))
-            if at and span.finder.find(head) == 0:
+            if at and (span.finder.find(head) == 0 or (head.startswith(ID3V1_MARK) and head[4:8] != b"mdat")):
                 break
             if (size := wide if size == 1 else size) < 8:
                 return at, None

@@ -1,10 +1,10 @@
 """The other formats that libsndfile knows. It is also asked about any file that no format claims."""
 
 from streambss.endpoints.address import Address
-from streambss.endpoints.base import EndpointError, Metadata, Stream
+from streambss.endpoints.base import Metadata, Stream
 from streambss.endpoints.files import libav, libsndfile
 from streambss.endpoints.files.format import Format, Part
-from streambss.endpoints.files.span import LEAD_BYTES, Signature, Span
+from streambss.endpoints.files.span import Signature, Span
 from streambss.endpoints.setup import Setup
 
 KINDS = ("AVR", "HTK", "IRCAM", "MAT4", "MAT5", "MPC2K", "NIST", "PAF", "PVF", "SVX", "VOC")
@@ -17,6 +17,9 @@ SIGNATURES = (
     Signature(b" paf\0\0\0\0"),
     Signature(b"fap \0\0\0\0"),
     Signature(b"PVF1\n", rb"\d+ \d"),
+    Signature(b"samplerate\0", before=rb".{16}(?:\x0b\0\0\0|\0\0\0\x0b)"),  # MAT4
+    Signature(b"MATLAB 5.0 MAT-file, written by libsndfile"),  # other MATLAB files are seldom sound
+    Signature(b"\xf0~\0\1", rb"[\0-\x7f]{16}\xf7"),  # SDS
     Signature(b"ALawSoundFile"),
     Signature(b"Extended Instrument:"),
     *(Signature(b"d\xa3" + bytes([machine, 0]), rb"....(?:[\1-@]\0\0\0|\0\0\0[\1-@])") for machine in range(1, 5)),
@@ -28,16 +31,7 @@ def read(span: Span, setup: Setup) -> Part:
     end = span.end(OPENING)
     if span.read(0, OPENING).startswith(VOC.mark):  # libsndfile plays the heads of its blocks as samples
         return libav.Reader(span.cut(0, end), end, "voc")
-    part = libsndfile.Reader(span.cut(0, end), end, Metadata(unread=("any markers and uncommon tags",)))
-    if not span.finder.begins(span.read(0, LEAD_BYTES)) and _repeats_its_opening(span.cut(0, end)):
-        raise EndpointError(f"{span.name} is several files joined end to end, in a format that cannot be split")
-    return part
-
-
-def _repeats_its_opening(span: Span) -> bool:
-    """With no signature, that is the only sign of a second file."""
-    opening = span.read(0, OPENING)
-    return any(opening in span.read(at, LEAD_BYTES + OPENING) for at in range(1, span.size, LEAD_BYTES))
+    return libsndfile.Reader(span.cut(0, end), end, Metadata(unread=("any markers and uncommon tags",)))
 
 
 class Writer(libsndfile.Writer):
