@@ -180,7 +180,7 @@ def _metadata(box: "InputContainer", tags: dict[str, str]) -> Metadata:
         loudness.NAME: any(map(loudness.TAG.match, tags)),
     }
     kept = {
-        TAG_NAMES.get(key, key): text
+        TAG_NAMES.get(key, key): text.encode(errors="surrogateescape").decode(errors="replace")
         for key, text in tags.items()
         if not (key in (*PLUMBING, MASK_TAG) or loudness.TAG.match(key) or (key, text) == ("language", "und"))
     }

@@ -81,23 +81,21 @@ class Writer(PartialFile):
     """Those that may be offered, if libsndfile has them."""
     limited = False
     """It keeps its length in 32 bits."""
-    may_be_empty = True
 
     def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
         if self.codec and setup.out_format:
             raise SettingError(f"{address.name} is lossy, and has no --out-format")
         offered = [name for name in self.depths if soundfile.check_format(self.kind, ENCODINGS[name].subtype)]
         self.encoding = self.codec or chosen(offered, self.kind, setup, stream)
-        self._stream, self._frames = stream, 0
-        self._try_out()
-        super().__init__(address, setup)
+        self._try_out(stream)
+        super().__init__(address, setup, stream)
         with explained(f"write {self.name}"), ExitStack() as undo:
             undo.callback(self.partial.unlink)
             undo.callback(self._file.close)
-            self._sound = self._create(_name(self.partial))
+            self._sound = self._create(_name(self.partial), stream)
             undo.pop_all()
         for name in set(stream.metadata.tags).intersection(self.tags_kept):
-            with suppress(soundfile.LibsndfileError, UnicodeError):  # then it is named below
+            with suppress(soundfile.LibsndfileError):  # then it is named below
                 setattr(self._sound, name, stream.metadata.tags[name])
         self.notes += stream.metadata.dropped([*self._sound.copy_metadata(), *self._layout_kept()])
 
@@ -114,8 +112,6 @@ class Writer(PartialFile):
                 raise EndpointError(f"cannot write {self.name}: the disk is full") from None
 
     def finish(self) -> None:
-        if not (self._frames or self.may_be_empty):
-            raise EndpointError(f"{self.name} cannot be empty, and the input is: write .wav or .flac")
         with explained(f"write {self.name}"):
             self._sound.close()
             # Encoders write their last bytes on closing and report no failure. If they met one, so does this.
@@ -139,15 +135,15 @@ class Writer(PartialFile):
     def _append(self, end: int) -> None:
         """Add what libsndfile cannot write to the closed file, which has `end` bytes."""
 
-    def _create(self, target: str | bytes | io.BytesIO) -> soundfile.SoundFile:
-        shape = self._stream.whole_rate, self._stream.channels, self.encoding.subtype
+    def _create(self, target: str | bytes | io.BytesIO, stream: Stream) -> soundfile.SoundFile:
+        shape = stream.whole_rate, stream.channels, self.encoding.subtype
         return soundfile.SoundFile(target, "w", *shape, format=self.kind, compression_level=self.compression)
 
-    def _try_out(self) -> None:
+    def _try_out(self, stream: Stream) -> None:
         """In memory. libsndfile refuses some rates and channels, and writes others down wrongly."""
-        stream, trial = self._stream, io.BytesIO()
+        trial = io.BytesIO()
         with suppress(soundfile.LibsndfileError):
-            with self._create(trial) as sound:
+            with self._create(trial, stream) as sound:
                 sound.write(np.zeros((1024, stream.channels)))
             trial.seek(0)
             if soundfile.info(trial).samplerate == stream.rate:

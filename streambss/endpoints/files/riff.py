@@ -184,6 +184,6 @@ def _tags(info: bytes, dialect: Dialect) -> dict[str, str]:
 
 
 def _chunks(metadata: Metadata) -> tuple[Chunk, ...]:
-    texts = {INFO[name]: text.encode(errors="replace") for name, text in metadata.tags.items() if name in INFO}
+    texts = {INFO[name]: text.encode() for name, text in metadata.tags.items() if name in INFO}
     info = b"".join(LITTLE.pack(key, text + b"\0") for key, text in texts.items())
     return metadata.chunks or (((b"LIST", b"INFO" + info),) if info else ())

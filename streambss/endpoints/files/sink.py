@@ -67,8 +67,13 @@ def chosen(offered: Sequence[str], kind: str, setup: Setup, stream: Stream) -> E
 
 
 class PartialFile(Sink):
-    def __init__(self, address: Address, setup: Setup) -> None:
+    may_be_empty = True
+    """Other programs open a file of its format that has no frames."""
+
+    def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
         super().__init__(address)
+        self._stream, self._frames = stream, 0
+        self._check_length(stream.frames)
         self.path, self._force = Path(address.target), setup.force
         check_free(self.path, setup.force)
         self.partial = partial_of(self.path)
@@ -82,6 +87,7 @@ class PartialFile(Sink):
         self._taken_over = False
 
     def finish(self) -> None:
+        self._check_length(self._frames)
         with explained(f"write {self.name}"):
             PartialFile.close(self)
             if self._taken_over:
@@ -102,15 +108,21 @@ class PartialFile(Sink):
         if not self._taken_over:
             self.partial.unlink(missing_ok=True)
 
+    def _check_length(self, frames: int | None) -> None:
+        if frames == 0 and not self.may_be_empty:
+            raise EndpointError(f"{self.name} cannot be empty, and the input is: write .wav")
+
 
 class BareFile(PartialFile):
     """A header, then samples. Nothing is buffered and the header is kept true, so the file opens at any moment."""
 
     align = 1
 
-    def __init__(self, address: Address, setup: Setup, encoding: Encoding, header: Callable[[int], bytes]) -> None:
-        super().__init__(address, setup)
-        self.encoding, self._header, self._frames, self._end = encoding, header, 0, len(header(0))
+    def __init__(
+        self, address: Address, setup: Setup, stream: Stream, encoding: Encoding, header: Callable[[int], bytes]
+    ) -> None:
+        super().__init__(address, setup, stream)
+        self.encoding, self._header, self._end = encoding, header, len(header(0))
 
     def start(self) -> None:
         self.write(np.empty(0))

@@ -24,7 +24,8 @@ def read(span: Span, setup: Setup) -> Part:
 
 def create(address: Address, setup: Setup, stream: Stream) -> Sink:
     encoding = _agreed(address.name, named_encoding(address.target), "--out-format", setup.out_format)
-    sink = BareFile(address, setup, bare_encoding(replace(setup, out_format=encoding), stream), lambda frames: b"")
+    written = bare_encoding(replace(setup, out_format=encoding), stream)
+    sink = BareFile(address, setup, stream, written, lambda frames: b"")
     sink.notes += stream.metadata.dropped()
     return sink
 

@@ -54,6 +54,8 @@ class Reader(libav.Reader):
 
 
 class Writer(PartialFile):
+    may_be_empty = False  # a length of 0 means that it is unknown
+
     def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
         import av
 
@@ -69,7 +71,7 @@ class Writer(PartialFile):
         if stream.metadata.ambisonic or stream.metadata.speakers not in PLAIN_SPEAKERS:
             tags[libav.MASK_TAG] = f"0x{stream.metadata.speakers:04X}"  # 0 says that they feed no loudspeakers
         self._header = b"fLaC" + _block(STREAMINFO, codec.extradata or b"") + _block(COMMENTS | LAST, _comments(tags))
-        super().__init__(address, setup)
+        super().__init__(address, setup, stream)
         self.notes += stream.metadata.dropped([*tags, SPEAKERS])
 
     def start(self) -> None:
@@ -79,6 +81,7 @@ class Writer(PartialFile):
     def write(self, block: Samples) -> None:
         import av
 
+        self._frames += len(block)
         if len(block):
             codes = self.encoding.codes(block).reshape(1, -1)
             codes = codes.astype("i2") if self._format == "s16" else codes << 8
@@ -108,7 +111,7 @@ def _block(kind: int, body: bytes) -> bytes:
 
 def _comments(tags: dict[str, str]) -> bytes:
     def counted(text: str) -> bytes:
-        data = text.encode(errors="replace")
+        data = text.encode()
         return struct.pack("<I", len(data)) + data
 
     fields = [counted(f"{name.upper()}={text}") for name, text in tags.items()]

@@ -70,7 +70,7 @@ def create(address: Address, setup: Setup, stream: Stream) -> Sink:
         npy.write_array_header_1_0(text, {"descr": descr, "fortran_order": False, "shape": shape})
         return text.getvalue()
 
-    sink = BareFile(address, setup, encoding, header)
+    sink = BareFile(address, setup, stream, encoding, header)
     sink.notes += stream.metadata.dropped()
     return sink
 

@@ -46,9 +46,9 @@ class Writer(BareFile):
 
     def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
         encoding, metadata = file_encoding(setup, stream), loudness.blanked(stream.metadata)
-        self._stream, self._wide = stream, WIDE.get(address.suffix)
+        self._wide = WIDE.get(address.suffix)
         header = riff.header_for(replace(stream, metadata=metadata), encoding, self._wide)
-        super().__init__(address, setup, encoding, header)
+        super().__init__(address, setup, stream, encoding, header)
         self.notes = riff.dropped(metadata)
 
     def finish(self) -> None:
