@@ -1,10 +1,8 @@
 """Standard input and output, and named pipes: WAV, or bare samples if a format is given."""
 
 import errno
-import re
 import sys
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,9 +23,8 @@ from streambss.endpoints.base import (
     file_encoding,
     in_thread,
 )
-from streambss.endpoints.files import loudness, registry, riff
-from streambss.endpoints.files.chunks import Header
-from streambss.endpoints.files.span import LEAD_BYTES
+from streambss.endpoints.files import loudness, riff
+from streambss.endpoints.piped_wav import PipedWav
 from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError
 from streambss.numerics import Samples
@@ -35,9 +32,6 @@ from streambss.numerics import Samples
 WINDOWS = sys.platform == "win32"
 READ_BYTES = 1 << 18
 QUEUED_READS = 2
-# The end of a read that may be the beginning of a WAV header or a list of tags. Only that waits for the next read.
-UNDECIDED = re.compile(rb"(?:[RBL]|(?:RI|RF|BW|LI).{0,9})\Z", re.DOTALL)
-UNDECIDED_BYTES = 11
 
 
 class PipeIn(Source):
@@ -46,15 +40,14 @@ class PipeIn(Source):
     def __init__(self, address: Address, setup: Setup) -> None:
         super().__init__(address)
         self.name = "standard input" if address.target == "-" else self.name
-        self._header: Header | None = None
-        self._unread = b""  # taken from the pipe, and put back
-        bare = setup.format and setup.rate  # a format alone may be meant for the output
-        if bare:
-            self.stream = bare_stream(self.name, setup)
+        bare = bare_stream(self.name, setup) if setup.format and setup.rate else None  # a format alone is the output's
         with explained(f"read {self.name}"):
             self._file = _open(address, "rb", self.name)
-            if not bare:
-                self._header, self.stream = self._read_header()
+            if bare:
+                self.stream, self._pieces = bare, self._bare_pieces()
+            else:
+                wav = PipedWav(self._receive, self)
+                self.stream, self._pieces = wav.stream, wav.pieces()
 
     def blocks(self) -> Iterator[Samples]:
         with explained(f"read {self.name}"):
@@ -67,7 +60,7 @@ class PipeIn(Source):
         def read() -> None:
             try:
                 with self._file:
-                    for piece in self._pieces():
+                    for piece in self._pieces:
                         queue.put(piece)
                         if self.stopping.is_set():
                             break
@@ -85,91 +78,14 @@ class PipeIn(Source):
                     return
                 yield piece
 
-    def _pieces(self) -> Iterator[bytes]:
-        """The bytes of the samples, of as many WAV files as follow one another."""
-        header = self._header
-        if header is None:
-            if riff.is_wav(piece := self._take()):
-                raise OSError("it carries WAV, not bare samples: leave out --rate")
-            yield piece
-            yield from iter(self._take, b"")
-            return
-        while True:
-            yield from self._samples(header)
-            yield b""
-            if not self._reach_next_file():
-                return
-            header, stream = self._read_header()
-            self.stream.check_joins(stream, self.name)
-            if stream.encoding != self.stream.encoding:
-                raise OSError(f"it changes from {self.stream.encoding.name} to {stream.encoding.name} samples")
+    def _receive(self) -> bytes:
+        return self._file.read(READ_BYTES)
 
-    def _read_header(self) -> tuple[Header, Stream]:
-        header = riff.read_header(self._read, self.name)
-        layout = riff.Layout.of(header)
-        if layout.encoding is None:
-            raise EndpointError(f"{self.name} carries compressed or big-endian WAV: send PCM, or name a file")
-        return header, Stream(layout.rate, layout.channels, layout.encoding, metadata=layout.metadata(header.chunks))
-
-    def _samples(self, header: Header) -> Iterator[bytes]:
-        """They end at the size in the header only if something else is seen to follow there."""
-        if header.size and not header.open_ended:
-            left = yield from self._until_signature(header.size)
-            self.losses.missing_frames += -(-left // self.stream.frame_size)
-            if (gap := 0 if left else header.gap(self._peek, registry.FINDER)) is not None:
-                self._read(gap)
-                return
-        yield from self._until_signature()
-
-    def _until_signature(self, left: int = sys.maxsize) -> Generator[bytes, None, int]:
-        """At most `left` bytes, up to where a file or a tag begins. Returns how many it was short."""
-        while left and (piece := self._take()):
-            found = registry.FINDER.find(piece)
-            if found is None and (tail := UNDECIDED.search(piece, max(0, len(piece) - UNDECIDED_BYTES))):
-                if tail.start():
-                    found = tail.start()
-                elif more := self._file.read(READ_BYTES):
-                    self._unread = piece + more
-                    continue
-            size = min(left, len(piece) if found is None else found)
-            self._unread, left = piece[size:], left - size
-            if not size:
-                break
-            yield piece[:size]
-        return left
-
-    def _reach_next_file(self) -> bool:
-        """Pass over metadata. False at the end of the pipe."""
-        while lead := self._peek(len(b"RIFF....WAVE")):
-            if riff.is_wav(lead):
-                return True
-            if lead.startswith(b"data"):
-                raise OSError("it contradicts itself: it has a second chunk of samples")
-            if other := registry.by_content(self._peek(LEAD_BYTES)):
-                raise OSError(f"it goes on as {other.name}, and a pipe carries only WAV")
-            if (note := f"what follows the samples on {self.name} was not carried over") not in self.notes:
-                self.notes.append(note)
-            self._read(1)
-            deque(self._until_signature(), 0)
-        return False
-
-    def _take(self) -> bytes:
-        """Whatever has arrived."""
-        piece, self._unread = self._unread or self._file.read(READ_BYTES), b""
-        return piece
-
-    def _peek(self, size: int) -> bytes:
-        pieces, held = [self._unread], len(self._unread)
-        while held < size and (piece := self._file.read(READ_BYTES)):
-            pieces.append(piece)
-            held += len(piece)
-        self._unread = b"".join(pieces)
-        return self._unread[:size]
-
-    def _read(self, size: int) -> bytes:
-        data = self._peek(size)
-        self._unread = self._unread[size:]
-        return data
+    def _bare_pieces(self) -> Iterator[bytes]:
+        if riff.is_wav(piece := self._receive()):
+            raise OSError("it carries WAV, not bare samples: leave out --rate")
+        yield piece
+        yield from iter(self._receive, b"")
 
 
 class PipeOut(Sink):

@@ -145,6 +145,15 @@ def test_a_lossy_file_has_the_rate_and_length_that_went_in(suffix, frames, rate)
     assert sdr(chord(0, frames, rate), samples) > 18
 
 
+def test_an_mp3_is_found_behind_padding_or_a_torn_frame():
+    headed, bare = coded("-id3v2_version 0 mp3"), coded("-write_xing 0 -id3v2_version 0 -q:a 4 mp3")
+    samples, source = read(ID3V2, bytes(1000), headed)
+    assert_holds(samples, [0], 18)
+    assert not source.notes
+    np.testing.assert_array_equal(read(ID3V2, bytes(1000), bare)[0], read(bare)[0])
+    assert sdr(read(bare)[0][-15_000:], read(bare[333:], name="torn.mp3")[0][-15_000:]) > 60
+
+
 def test_a_variable_rate_mp3_with_no_header_comes_out_to_its_end():
     signal = np.concatenate([noise(8000), np.zeros((40_000, 1)), chord(0, 4000, 8000)])
     soundfile.write("in.wav", signal, 8000)

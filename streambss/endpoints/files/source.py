@@ -37,6 +37,8 @@ class FileIn(Source):
                 raise EndpointError(f"{self.name} is empty")
             else:
                 self._split(file, kind, setup)
+        if not self._parts:
+            raise EndpointError(f"{self.name} holds no sound")
         self.stream = self._joined()
         self._tally()
 
@@ -54,7 +56,9 @@ class FileIn(Source):
         """Account for every byte, as a recording, a tag, or neither."""
         for _ in range(MAX_PARTS):
             body = tags.skipped(rest)
-            kind = registry.after_tags(body) if self._parts else first
+            kind, lead = registry.after_tags(body) if rest.start else first, body.read(0, LEAD_BYTES)
+            if kind and kind.lead and not body.finder.begins(lead) and body.finder.find(lead):
+                kind = None  # it was a guess, and the real beginning is near
             if body.start - rest.start > (body.tag_bytes if kind and kind.tagged else 0):
                 self._unread.append("an ID3 or APE tag")
             if kind:
@@ -62,7 +66,7 @@ class FileIn(Source):
                 size = self._parts[-1].size
             else:
                 size = body.end(1)
-                self._stray += size if size > LEAD_BYTES or any(body.read(0, size)) else 0  # zeros are padding
+                self._stray += size if size > LEAD_BYTES or any(lead[:size]) else 0  # zeros are padding
             if not (rest := body.cut(size)).size:
                 return
         raise EndpointError(f"{self.name} is damaged, or is over {MAX_PARTS:,} files joined end to end")
