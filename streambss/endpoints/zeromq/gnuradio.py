@@ -27,6 +27,23 @@ class Tagged(NamedTuple):
     """Where the samples begin."""
 
 
+def read_message(parts: Sequence[bytes], frame_size: int) -> tuple[Tagged | None, bytes]:
+    """The header, if there is one, and the samples. Raises `ValueError` if the message is torn.
+
+    After a header, every part is samples, as GNU Radio reads it. Without one, several parts might as well be
+    a channel each, or a description and then the samples.
+    """
+    if len(parts) > 1:
+        parts = [part for part in parts if part] or [b""]
+    if header := read_header(samples := parts[0], frame_size):
+        samples = b"".join([samples[header.start :], *parts[1:]])
+    elif len(parts) > 1:
+        raise ValueError("several parts, and no header")
+    if len(samples) % frame_size:
+        raise ValueError("a part of a frame")
+    return header, samples
+
+
 def read_header(message: bytes, frame_size: int) -> Tagged | None:
     """The header of `message`, or `None` if it holds bare samples. Raises `ValueError` if the header is damaged.
 

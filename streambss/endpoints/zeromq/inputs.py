@@ -1,95 +1,76 @@
 """ZeroMQ inputs. PULL loses nothing and pushes back; SUB drops the oldest past the backlog."""
 
+import math
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
-from threading import Thread
-from time import monotonic, perf_counter
-
-import zmq
-from zmq.utils.monitor import recv_monitor_message
+from threading import Event, Lock, Thread
+from time import monotonic
 
 from streambss.endpoints.address import Address
 from streambss.endpoints.backlog import Backlog
 from streambss.endpoints.base import GRACE_SECONDS, POLL_SECONDS, Source, Tag, bare_stream, in_thread
 from streambss.endpoints.setup import Setup
 from streambss.endpoints.zeromq import gnuradio
-from streambss.endpoints.zeromq.link import DONTWAIT, Link
+from streambss.endpoints.zeromq.inbox import Inbox
+from streambss.endpoints.zeromq.place import Place
+from streambss.endpoints.zeromq.zmtp import Parts
 from streambss.numerics import Samples
 
 Message = tuple[bytes, list[Tag]]
-# A long queue, because over ipc libzmq loses the last messages of a sender that closes while this one is full.
-PULL_QUEUE, PULL_QUEUE_BYTES = 4096, 32 << 20
-BATCH_MESSAGES, BATCH_BYTES = 128, 1 << 17
-AT_ONCE_SECONDS = 1e-4  # a message that came as fast was waiting. After any other, looking for more would only delay it
-EVENTS = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
-MONITOR_SECONDS = 1.0  # how often a busy socket's events are read
+PULL_QUEUE = 32 << 20  # bytes, so that a sender can hand over a burst and leave
+OBJECT_BYTES = 256  # about what Python adds to a message or a tag
+MAX_TOPIC = 255  # bytes. A longer first part may be samples
 
 
 class SocketIn(Source):
     messages = True
 
-    def __init__(self, address: Address, setup: Setup, kind: int) -> None:
+    def __init__(self, address: Address, setup: Setup, kind: bytes, topic: bytes = b"") -> None:
         super().__init__(address)
         self.stream = bare_stream(address.name, setup)
         self._frame_size = self.stream.channels * self.stream.encoding.size
-        self._link = Link(address, kind, binds=False)
-        self._monitor = self._link.socket.get_monitor_socket(EVENTS)
-        self._events: deque[int] = deque(maxlen=2)  # the latest
+        self._inbox = Inbox(Place(address, binds=False), kind, topic, self)
+        self._reader: Thread | None = None
+        self._closed, self._deadline = Event(), math.inf
         self._expected: int | None = None  # the sender's offset that should come next
         self._count = 0
 
     def start(self) -> None:
-        self._link.attach()
+        self._inbox.open()
+        self._reader = in_thread(self._read_ahead, "receiver")
 
     def close(self) -> None:
-        self._link.close()
+        self._closed.set()
+        if self._reader:
+            self._reader.join()
+        self._inbox.close()
 
-    def _arrivals(self) -> Iterator[bytes]:
-        """Each part of each message, until a stop and then what had already arrived."""
-        receive, stopped = self._link.socket.recv, self.stopping.is_set
-        look = monotonic() + MONITOR_SECONDS
-        while not stopped():
-            try:
-                yield receive()
-            except zmq.Again:
-                self._watch(idle=True)
-            if monotonic() > look:
-                look = monotonic() + MONITOR_SECONDS
-                self._watch(idle=False)
-        deadline = monotonic() + GRACE_SECONDS
-        while monotonic() < deadline and self._link.socket.poll(0):
-            yield receive()
-        self._watch(idle=False)
+    @abstractmethod
+    def _read_ahead(self) -> None: ...
 
-    def _watch(self, idle: bool) -> None:
-        """libzmq hangs up on an oversize message or a wrong peer. Only then does a socket that connects not retry."""
-        link, events = self._link, self._events
-        if idle and not link.binds and events and events[-1] == zmq.EVENT_DISCONNECTED and not self._monitor.poll(0):
-            if events[0] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
-                self.losses.oversize += 1
-            elif not self.notes:
-                self.notes.append(f"the peer at {link.target} was of the wrong kind: pull goes with PUSH, sub with PUB")
-            events.clear()
-            link.socket.disconnect(link.target)
-            link.socket.connect(link.target)
-        while self._monitor.poll(0):
-            events.append(recv_monitor_message(self._monitor)["event"])
-            self.losses.disconnects += events[-1] == zmq.EVENT_DISCONNECTED
+    @abstractmethod
+    def _keep(self, arrivals: list[Parts]) -> None: ...
 
-    def _unwrap(self, data: bytes) -> Message | None:
+    def _read(self) -> bool:
+        """Read once, and say whether to go on: until a stop, and then through what had already arrived."""
+        if stopped := self.stopping.is_set():
+            self._deadline = min(self._deadline, monotonic() + GRACE_SECONDS)
+        if arrivals := self._inbox.receive(0 if stopped else POLL_SECONDS):
+            self._keep(arrivals)
+        return not (self._closed.is_set() or (stopped and (arrivals is None or monotonic() > self._deadline)))
+
+    def _unwrap(self, parts: Parts) -> Message | None:
         """A message's samples and tags, or `None` if it is torn."""
         try:
-            header = gnuradio.read_header(data, self._frame_size)
+            header, samples = gnuradio.read_message(parts, self._frame_size)
         except ValueError:
             self.losses.torn += 1
             return None
-        samples = data[header.start :] if header else data
-        frames, rest = divmod(len(samples), self._frame_size)
-        if rest:
-            self.losses.torn += 1
-            return None
+        frames = len(samples) // self._frame_size
         if not header:
+            if self._expected is not None:
+                self._expected += frames
             return samples, []
         if self._expected is not None:  # an offset that goes back is a sender that began again
             self.losses.missing_frames += max(0, header.offset - self._expected)
@@ -108,66 +89,76 @@ class SocketIn(Source):
 
 
 class Pull(SocketIn):
+    """It reads for itself, since a second thread would add to the delay. That one reads while this one is held up."""
+
     def __init__(self, address: Address, setup: Setup) -> None:
         address.allow("bind", "connect", "tags")
-        super().__init__(address, setup, zmq.PULL)
-        self._link.socket.rcvhwm = PULL_QUEUE
+        super().__init__(address, setup, b"PULL")
+        self._queue: deque[tuple[list[Message], int]] = deque()
+        self._bytes_in = self._bytes_out = 0  # each has one writer at a time
+        self._turn, self._away_since = Lock(), math.inf
 
     def blocks(self) -> Iterator[Samples]:
-        """Messages that are already waiting go as one block, since small blocks cost more than their samples do."""
-        receive, asked = self._link.socket.recv, 0.0
-        for data in self._arrivals():
-            if not asked:  # libzmq counts messages, not bytes, and a limit that is changed later can stall it
-                self._link.socket.rcvhwm = min(max(PULL_QUEUE_BYTES // (len(data) or 1), 2), PULL_QUEUE)
-            batch = [data]
-            if perf_counter() - asked < AT_ONCE_SECONDS:
-                room = BATCH_BYTES - len(data)
-                with suppress(zmq.Again):
-                    while room > 0 and len(batch) < BATCH_MESSAGES:
-                        batch.append(receive(DONTWAIT))
-                        room -= len(batch[-1])
-            if messages := [message for message in map(self._unwrap, batch) if message]:
+        """Messages that came in one read go as one block, since small blocks cost more than their samples do."""
+        while self._queue or self._listen():
+            if self._queue:
+                messages, size = self._queue.popleft()
+                self._bytes_out += size
                 yield self._join(messages)
-            asked = perf_counter()
+
+    def _listen(self) -> bool:
+        self._away_since = math.inf
+        with self._turn:
+            more = bool(self._queue or self._read() or self._queue)
+        self._away_since = monotonic()
+        return more
+
+    def _read_ahead(self) -> None:
+        while not self._closed.wait(POLL_SECONDS):
+            while monotonic() > self._away_since + POLL_SECONDS and self._bytes_in - self._bytes_out < PULL_QUEUE:
+                with self._turn:
+                    if not self._read():
+                        return
+
+    def _keep(self, arrivals: list[Parts]) -> None:
+        if messages := [message for message in map(self._unwrap, arrivals) if message]:
+            size = sum([len(samples) + OBJECT_BYTES for samples, _ in messages])
+            size += sum([len(tag.body) + OBJECT_BYTES for _, tags in messages for tag in tags])
+            self._bytes_in += size
+            self._queue.append((messages, size))
 
 
 class Sub(SocketIn):
-    """A thread drains the socket, since its high-water mark counts messages and so bounds no delay."""
+    """A thread reads all that comes, since what waited in the network would be past any bound on the delay."""
 
     clocked = True
 
     def __init__(self, address: Address, setup: Setup) -> None:
         address.allow("bind", "connect", "tags", "topic")
-        super().__init__(address, setup, zmq.SUB)
         self.backlog, self._topic = setup.backlog, address.options.get("topic", "").encode()
+        super().__init__(address, setup, b"SUB", self._topic)
         self._backlog: Backlog[Message] = Backlog(max(1, round(self.backlog * self.stream.rate)), self.losses)
-        self._reader: Thread | None = None
-        self._link.socket.subscribe(self._topic)
-
-    def start(self) -> None:
-        super().start()
-        self._reader = in_thread(self._drain, "subscriber")
 
     def blocks(self) -> Iterator[Samples]:
         while (self._reader and self._reader.is_alive()) or len(self._backlog):
             if message := self._backlog.get(POLL_SECONDS):
                 yield self._join([message])
 
-    def close(self) -> None:
-        self.stopping.set()
-        if self._reader:
-            self._reader.join()
-        super().close()
+    def _read_ahead(self) -> None:
+        while self._read():
+            pass
 
-    def _drain(self) -> None:
-        key: bytes | None = None
-        for data in self._arrivals():
-            if key is None and self._link.socket.rcvmore:
-                key = data
+    def _keep(self, arrivals: list[Parts]) -> None:
+        for first, *rest in arrivals:
+            if not self._topic:
+                keyed = rest and len(first) <= MAX_TOPIC and not first.startswith(gnuradio.MARK)
+                parts = rest if keyed else [first, *rest]
+            elif not rest:
+                self.losses.torn += 1  # the topic and the samples share a part
                 continue
-            if self._topic and key is None:
-                self.losses.torn += 1  # the topic and the samples share a frame
-            # A subscription is a prefix, but topic "ab" is another stream than "a".
-            elif (not self._topic or key == self._topic) and (message := self._unwrap(data)):
+            elif first == self._topic:
+                parts = rest
+            else:  # a subscription is a prefix, but topic "ab" is another stream than "a"
+                continue
+            if message := self._unwrap(parts):
                 self._backlog.put(message, len(message[0]) // self._frame_size)
-            key = key if self._link.socket.rcvmore else None

@@ -1,58 +1,53 @@
-"""What ZeroMQ inputs and outputs share: one socket, attached as the address says."""
+"""The libzmq socket of an output, and the count of the receivers that leave it."""
 
-import socket
-from pathlib import Path
+from socket import AF_INET, AF_INET6
 
 import zmq
+from zmq.utils.monitor import recv_monitor_message
 
-from streambss.endpoints.address import Address
-from streambss.endpoints.base import POLL_SECONDS, EndpointError
-from streambss.errors import SettingError
+from streambss.endpoints.base import POLL_SECONDS, EndpointError, in_thread
+from streambss.endpoints.losses import Losses
+from streambss.endpoints.zeromq.place import PROBE_SECONDS, PROBES, Place
 
-MAX_MESSAGE = 16 << 20
 QUEUE = 32  # messages that may wait inside libzmq
+MAX_HEARD = 1 << 16  # bytes: a receiver sends only its greeting and its subscriptions
 DONTWAIT = int(zmq.DONTWAIT)  # arithmetic on the enum would cost as much as a message
 POLL_MS = round(1000 * POLL_SECONDS)
+EVENTS = zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_MONITOR_STOPPED
 
 
 class Link:
-    def __init__(self, address: Address, kind: int, binds: bool) -> None:
-        if address.flag("bind") and address.flag("connect"):
-            raise SettingError(f"{address.name}: choose one of bind and connect")
-        self.binds = address.flag("bind") or (binds and not address.flag("connect"))
-        self.name, self.target = address.name, address.target
-        self.context = zmq.Context()
-        self.socket: zmq.Socket[bytes] = self.context.socket(kind)
+    def __init__(self, place: Place, kind: int, losses: Losses) -> None:
+        self._context, self._losses = zmq.Context(), losses
+        self.socket: zmq.Socket[bytes] = self._context.socket(kind)
         self.socket.hwm, self.socket.linger = QUEUE, 0
         self.socket.rcvtimeo = self.socket.sndtimeo = POLL_MS
-        self.socket.maxmsgsize = MAX_MESSAGE
-        self.socket.ipv6 = "[" in self.target
-
-    def attach(self) -> None:
+        self.socket.maxmsgsize = MAX_HEARD
+        self.socket.ipv6 = place.family == AF_INET6
+        self.socket.tcp_keepalive, self.socket.tcp_keepalive_cnt = 1, PROBES
+        self.socket.tcp_keepalive_idle = self.socket.tcp_keepalive_intvl = PROBE_SECONDS
+        self._monitor = self.socket.get_monitor_socket(EVENTS)
+        self.watcher = in_thread(self._watch, "socket watch")
+        """It ends once the socket is closed and has sent what it held."""
         try:
-            if self.binds:
-                self.socket.bind(self._listening_address())
-            else:
-                self.socket.connect(self.target)
-        except (zmq.ZMQError, OSError, ValueError) as error:
+            with place.explained(zmq.ZMQError):
+                # libzmq looks up no names when it binds.
+                target = "tcp://{}:{}".format(*place.where) if place.family == AF_INET else place.target
+                (self.socket.bind if place.binds else self.socket.connect)(target)
+        except EndpointError:
             self.close()
-            cause = zmq.strerror(error.errno) if isinstance(error, zmq.ZMQError) and error.errno else error
-            raise EndpointError(
-                f"cannot {'listen on' if self.binds else 'connect to'} {self.target}: {cause}"
-            ) from error
+            raise
 
     def close(self) -> None:
         if not self.socket.closed:
-            self.context.destroy(linger=0)
+            self.socket.close()
+            self.watcher.join()
 
-    def _listening_address(self) -> str:
-        transport, _, place = self.target.partition("://")
-        if transport == "ipc":
-            if Path(place).exists() and not Path(place).is_socket():  # libzmq would delete it
-                raise ValueError("a file of that name exists")
-            return self.target
-        host, _, port = place.rpartition(":")
-        if not (host and port.isdigit() and 0 < int(port) < 1 << 16):
-            raise ValueError("give a host and a port, as in tcp://127.0.0.1:5555")
-        # libzmq looks up no names when it binds.
-        return self.target if host[0] in "*[" else f"tcp://{socket.gethostbyname(host)}:{port}"
+    def _watch(self) -> None:
+        last = None
+        with self._context, self._monitor:
+            while (event := recv_monitor_message(self._monitor)["event"]) != zmq.EVENT_MONITOR_STOPPED:
+                # A caller that never became a receiver has lost nothing.
+                if event == zmq.EVENT_DISCONNECTED and last != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:
+                    self._losses.disconnects += 1
+                last = event

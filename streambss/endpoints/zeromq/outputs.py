@@ -12,7 +12,8 @@ from streambss.endpoints.backlog import Backlog
 from streambss.endpoints.base import GRACE_SECONDS, PATIENCE, POLL_SECONDS, Sink, Stream, bare_encoding, in_thread
 from streambss.endpoints.setup import Setup
 from streambss.endpoints.zeromq import gnuradio
-from streambss.endpoints.zeromq.link import DONTWAIT, Link
+from streambss.endpoints.zeromq.link import DONTWAIT, POLL_MS, Link
+from streambss.endpoints.zeromq.place import Place
 from streambss.numerics import Samples
 
 RETRY_SECONDS = 0.002  # a full XPUB socket cannot be polled for room
@@ -24,7 +25,7 @@ class SocketOut(Sink):
     def __init__(self, address: Address, setup: Setup, stream: Stream, kind: int) -> None:
         super().__init__(address)
         self.encoding, self._tagged = bare_encoding(setup, stream), address.flag("tags")
-        self._link = Link(address, kind, binds=True)
+        self._link = Link(Place(address, binds=True), kind, self.losses)
         self._frame_size, self._count = stream.channels * self.encoding.size, 0
 
     def close(self) -> None:
@@ -58,7 +59,7 @@ class SocketOut(Sink):
     def _deliver(self, patient: bool) -> None:
         """Close the socket, and wait until its queue is sent: a moment, or if `patient` until a stop."""
         self._link.socket.close(linger=-1)
-        closing = in_thread(self._link.context.term, "delivery")
+        closing = self._link.watcher
         while patient and closing.is_alive() and not self.stopping.is_set():
             closing.join(POLL_SECONDS)
         closing.join(GRACE_SECONDS)
@@ -70,7 +71,6 @@ class Push(SocketOut):
     def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
         address.allow("bind", "connect", "tags")
         super().__init__(address, setup, stream, zmq.PUSH)
-        self._link.attach()
         self._patience = PATIENCE
 
     def _send(self, message: bytes, frames: int) -> None:
@@ -99,7 +99,6 @@ class Pub(SocketOut):
         self._ended = Event()
         self._sender: Thread | None = None
         self._link.socket.setsockopt(zmq.XPUB_NODROP, 1)
-        self._link.attach()
 
     def start(self) -> None:
         self._sender = in_thread(self._publish, "publisher")
@@ -128,7 +127,7 @@ class Pub(SocketOut):
         """With no subscriber the backlog fills and drops, so that what nobody hears is counted too."""
         while not self._ended.is_set():
             if not self._heard():
-                self._link.socket.poll(round(1000 * POLL_SECONDS))
+                self._link.socket.poll(POLL_MS)
             elif message := self._backlog.get(POLL_SECONDS):
                 data, frames = message
                 self.losses.dropped_frames += 0 if self._offer(data) else frames
