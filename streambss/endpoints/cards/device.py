@@ -3,13 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from types import ModuleType
 
 import numpy as np
 
 from streambss.endpoints.address import Address
 from streambss.endpoints.backlog import Backlog, Playout
 from streambss.endpoints.base import GRACE_SECONDS, POLL_SECONDS, Endpoint, Sink, Source, Stream
-from streambss.endpoints.cards import ports
+from streambss.endpoints.cards import host, ports
 from streambss.endpoints.cards.line import Line
 from streambss.endpoints.cards.ports import Port
 from streambss.endpoints.pcm import ENCODINGS
@@ -45,7 +46,7 @@ class Capture(Device, Source):
         self._picks = np.array(self._port.picks)
 
     def shares_clock(self, sink: Sink) -> bool:
-        return isinstance(sink, Playback) and sink.port.card == self._port.card
+        return isinstance(sink, Playback) and sink.port.card.clock == self._port.card.clock
 
     def start(self) -> None:
         def work(heard: Samples) -> None:
@@ -136,10 +137,11 @@ class Playback(Device, Sink):
 
 
 def _check_rate(port: Port, rate: float) -> None:
-    library = ports.portaudio()
-    check = library.check_input_settings if port.side == "input" else library.check_output_settings
-    try:
-        check(device=port.card.index, channels=port.width, dtype="float32", samplerate=rate)
-    except library.PortAudioError as error:
-        own = "" if rate == port.card.rate else f" (its own rate is {port.card.rate:g} Hz, and nothing is resampled)"
-        raise SettingError(f"cannot open {port} at {rate:g} Hz: {error.args[0]}{own}") from error
+    def check(library: ModuleType) -> None:
+        try:
+            getattr(library, f"check_{port.side}_settings")(samplerate=rate, **port.settings(library))
+        except library.PortAudioError as error:
+            own = f" (its own rate is {port.card.rate:g} Hz, and nothing is resampled)" * (rate != port.card.rate)
+            raise SettingError(f"cannot open {port} at {rate:g} Hz: {error.args[0]}{own}") from error
+
+    host.call(check)

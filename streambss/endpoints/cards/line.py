@@ -1,12 +1,15 @@
-"""An open PortAudio stream, and the watch on it. PortAudio itself does not say when a card is lost."""
+"""An open PortAudio stream, and the watch on it. PortAudio itself does not say when a stream or its card is lost."""
 
-import atexit
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from threading import Event
+from time import monotonic
+from types import ModuleType
 from typing import Any
 
 from streambss.endpoints.base import GRACE_SECONDS, POLL_SECONDS, Endpoint, EndpointError, in_thread
-from streambss.endpoints.cards.ports import Port, portaudio
+from streambss.endpoints.cards import host
+from streambss.endpoints.cards.ports import Port
 
 STALL_SECONDS = 2.0  # with no callback, beyond a block's own length
 
@@ -16,55 +19,81 @@ class Line:
 
     def __init__(self, ports: list[Port], rate: float, block: int, work: Callable[..., None], owner: Endpoint) -> None:
         self.failure: Exception | None = None
-        self._name, self._work, self._owner = ports[0].card.name, work, owner
-        self._callbacks, self._closed = 0, Event()
-        library, duplex = portaudio(), len(ports) == 2
-        one_way = library.InputStream if ports[0].side == "input" else library.OutputStream
-        each: dict[str, list[Any]] = {
-            "device": [port.card.index for port in ports],
-            "channels": [port.width for port in ports],
-            "latency": [port.latency for port in ports],
-        }
-        try:
-            self._stream = (library.Stream if duplex else one_way)(
-                samplerate=rate,
-                blocksize=block,
-                dtype="float32",
-                callback=self._callback,
-                **{name: values if duplex else values[0] for name, values in each.items()},
-            )
-            self._stream.start()
-        except library.PortAudioError as error:
-            raise EndpointError(f"cannot open {self._name}: {error.args[0]}") from error
-        self.latencies: tuple[float, ...] = self._stream.latency if duplex else (self._stream.latency,)
-        self._watcher = in_thread(lambda: self._watch(STALL_SECONDS + block / rate), "card watch")
+        self._ports, self._rate, self._block, self._work, self._owner = ports, rate, block, work, owner
+        self._name, self._closed = ports[0].card.name, Event()
+        self._called = monotonic()  # when the callback last ran
+        self._reopened = False
+        self.latencies = host.call(self._open)
+        self._watcher = in_thread(self._watch, "card watch")
 
     def close(self) -> None:
-        """With the card gone, closing hangs, and so would sounddevice's handler at exit."""
-        if self._closed.is_set():
-            return
-        self._closed.set()
-        self._watcher.join()
-        closing = in_thread(lambda: (self._stream.stop(), self._stream.close()), "card closing")
-        closing.join(GRACE_SECONDS + (0 if self.failure else max(self.latencies)))
-        if closing.is_alive():
-            atexit.unregister(portaudio()._exit_handler)
+        if not self._closed.is_set():
+            self._closed.set()
+            self._watcher.join()
+            with suppress(EndpointError):
+                host.call(self._shut, GRACE_SECONDS + (0 if self.failure else max(self.latencies)))
 
-    def _watch(self, patience: float) -> None:
+    def _open(self, library: ModuleType) -> tuple[float, ...]:
+        each, duplex = [port.settings(library) for port in self._ports], len(self._ports) == 2
+        one_way = library.InputStream if self._ports[0].side == "input" else library.OutputStream
+        settings = {name: [one[name] for one in each] for name in each[0]} if duplex else each[0]
+        latency = [port.latency for port in self._ports] if duplex else self._ports[0].latency
+        self._library = library
+        try:
+            with ExitStack() as undo:
+                self._stream = (library.Stream if duplex else one_way)(
+                    samplerate=self._rate, blocksize=self._block, latency=latency, callback=self._callback, **settings
+                )
+                undo.callback(self._stream.close)
+                self._stream.start()
+                undo.pop_all()
+        except library.PortAudioError as error:
+            raise EndpointError(f"cannot open {self._name}: {error.args[0]}") from error
+        return tuple(self._stream.latency) if duplex else (self._stream.latency,)
+
+    def _shut(self, _: ModuleType) -> None:
+        self._stream.stop()
+        self._stream.close()
+
+    def _watch(self) -> None:
         """Silence is counted in looks, not by the clock, so that a program that was suspended blames no card."""
-        seen, quiet = 0, 0.0
+        seen, quiet = self._called, 0.0
         while not self.failure:
             if self._closed.wait(POLL_SECONDS):
                 return
-            seen, quiet = self._callbacks, quiet + POLL_SECONDS if seen == self._callbacks else 0.0
-            if not self._stream.active:
-                self.failure = self.failure or EndpointError(f"the sound card {self._name} has gone away")
-            elif quiet > patience:
-                self.failure = EndpointError(f"the sound card {self._name} has stalled")
+            seen, quiet = self._called, quiet + POLL_SECONDS if seen == self._called else 0.0
+            stalled = quiet > STALL_SECONDS + self._block / self._rate
+            if self._stream.active:
+                if stalled:
+                    self.failure = EndpointError(f"the sound card {self._name} has stalled")
+            elif not self.failure and (stalled or not self._reopen()):
+                self.failure = EndpointError(f"the sound card {self._name} has gone away")
         self._owner.stopping.set()
 
+    def _reopen(self) -> bool:
+        """An xrun can abort a stream whose card is still there. If it is not, closing hangs or opening fails."""
+        try:
+            host.call(self._shut, STALL_SECONDS)
+            self._reopened = True
+            host.call(self._open)
+        except EndpointError:
+            self._closed.set()
+            return False
+        return True
+
+    def _count_gap(self, seconds: float) -> None:
+        frames, losses = max(0, round(seconds * self._rate) - self._block), self._owner.losses
+        losses.disconnects += 1
+        if self._ports[0].side == "input":
+            losses.missing_frames += frames
+        else:
+            losses.late_frames += frames
+
     def _callback(self, *arguments: Any) -> None:
-        self._callbacks += 1
+        before, self._called = self._called, monotonic()
+        if self._reopened:
+            self._reopened = False
+            self._count_gap(self._called - before)
         *blocks, _, _, flags = arguments
         if flags and not flags.priming_output:
             self._owner.losses.xruns += 1
@@ -72,4 +101,6 @@ class Line:
             self._work(*blocks)
         except Exception as error:  # it would reach no other thread
             self.failure = error
-            raise portaudio().CallbackAbort from error
+            raise self._library.CallbackAbort from error
+        if self._closed.is_set():  # its own closing may be stuck behind that of a lost card
+            raise self._library.CallbackStop

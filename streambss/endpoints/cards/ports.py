@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 from streambss.endpoints.address import Address
 from streambss.endpoints.base import EndpointError
+from streambss.endpoints.cards import host
 from streambss.errors import SettingError
 
 Side = Literal["input", "output"]
-INSTALL = "install it with `apt install libportaudio2`, `dnf install portaudio` or `pacman -S portaudio`"
+SIDES: tuple[Side, ...] = ("input", "output")
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,12 @@ class Card:
     channels: dict[Side, int]
     rate: float
     default_for: tuple[Side, ...]
+    api_default_for: tuple[Side, ...]
+
+    @property
+    def clock(self) -> int | str:
+        """All that JACK lists runs on its server's clock. Elsewhere PortAudio does not tell which devices share one."""
+        return self.api if self.api.startswith("JACK") else self.index
 
     def __str__(self) -> str:
         return f"{self.index} {self.name} ({self.api})"
@@ -34,54 +41,51 @@ class Port:
     side: Side
     picks: list[int]
     """The card's channels that are used, counted from 0."""
+    width: int
+    """How many channels are opened to reach those."""
     latency: float | str
 
-    @property
-    def width(self) -> int:
-        """How many channels must be opened to reach those."""
-        return max(self.picks) + 1
+    def settings(self, library: ModuleType) -> dict[str, Any]:
+        """For sounddevice. CoreAudio resamples unless it may set the card's rate, and is told to fail otherwise."""
+        exact = {"change_device_parameters": True, "fail_if_conversion_required": True}
+        extra = library.CoreAudioSettings(**exact) if self.card.api == "Core Audio" else None
+        return {"device": self.card.index, "channels": self.width, "dtype": "float32", "extra_settings": extra}
 
     def __str__(self) -> str:
         return f"{self.card.name} ({self.card.api}) {self.side} {','.join(str(pick + 1) for pick in self.picks)}"
 
 
-def portaudio() -> ModuleType:
-    try:
-        import sounddevice
-    except OSError as error:
-        raise EndpointError(f"sound cards need the PortAudio library: {INSTALL}") from error
-    module: ModuleType = sounddevice
-    return module
-
-
 def cards() -> list[Card]:
-    library = portaudio()
+    return host.call(_cards)
+
+
+def _cards(library: ModuleType) -> list[Card]:
     apis: list[dict[str, Any]] = library.query_hostapis()
-    sides: tuple[Side, ...] = ("input", "output")
     return [
         Card(
             device["index"],
             device["name"],
             apis[device["hostapi"]]["name"],
-            {side: device[f"max_{side}_channels"] for side in sides},
+            {side: device[f"max_{side}_channels"] for side in SIDES},
             device["default_samplerate"],
-            tuple(side for side in sides if library.default.device[side] == device["index"]),
+            tuple(side for side in SIDES if library.default.device[side] == device["index"]),
+            tuple(side for side in SIDES if apis[device["hostapi"]][f"default_{side}_device"] == device["index"]),
         )
         for device in library.query_devices()
     ]
 
 
 def choose(among: list[Card], side: Side, name: str, api: str) -> Card:
-    """The card with that index, name or part of a name; with no name, the default or else the only one."""
+    """The card with that index, name or part of a name; with no name, the default (of `api`) or else the only one."""
     able = [card for card in among if card.channels[side]]
     offered = [card for card in able if api.lower() in card.api.lower()]
     if name.isdecimal():
         found = [card for card in offered if card.index == int(name)]
-    else:
+    elif name:
         found = [card for card in offered if name.lower() in card.name.lower()]
-        found = [
-            card for card in found if (name.lower() == card.name.lower() if name else side in card.default_for)
-        ] or found
+        found = [card for card in found if name.lower() == card.name.lower()] or found
+    else:
+        found = [card for card in offered if side in (card.api_default_for if api else card.default_for)] or offered
     if len(found) == 1:
         return found[0]
     wanted = " of ".join(repr(word) for word in (name, api) if word) or "the default"
@@ -117,4 +121,8 @@ def port(address: Address, side: Side, channels: int | None) -> Port:
         raise SettingError(f"{address.name} names an output twice")
     if channels and len(picks) != channels and not (side == "output" and channels == 1):
         raise SettingError(f"{address.name} names {len(picks)} of the {side}s, but the stream has {channels} channels")
-    return Port(card, side, picks, latency or "low")
+    # Whole pairs, since ALSA gives the mean of two inputs for one, and plays an odd last output on the next as well.
+    # Only a mono signal with no map is left to that, so that both loudspeakers play it.
+    spread = side == "output" and channels == 1 and "channels" not in address.options
+    width = 1 if spread else min(max(picks) // 2 * 2 + 2, card.channels[side])
+    return Port(card, side, picks, width, latency or "low")
