@@ -8,8 +8,8 @@ import numpy as np
 
 from streambss import models, state
 from streambss.inverse import Inverse
-from streambss.learner.learner import Learner, Step
-from streambss.models.base import Finding
+from streambss.learn.learner import Learner, Step
+from streambss.learn.publisher import Finding
 from streambss.numerics import Floats
 from streambss.path.signal_path import SignalPath
 from streambss.settings import Settings
@@ -26,27 +26,29 @@ class Engine(ABC):
         self.settings, self.frozen = settings, False
         self._model = models.named(settings.model)
         self._layout = self._model.layout(settings, offline)
-        self._learner = Learner(settings)
+        self._learner = Learner(self._model, settings, self._layout, None)
         self._path = self._new_path()
 
     @property
     def status(self) -> Status:
+        size = self._layout.group
+        findings = [finding for finding in self._findings for _ in range(size)]
         channels = tuple(
             ChannelStatus(
                 finding.state,
                 finding.reason,
-                finding.distortion_db,
+                finding.distortion_db[channel % size] if finding.distortion_db else None,
                 self._gain(channel),
                 replace(self._path.counters(channel), changes=finding.changes),
             )
-            for channel, finding in enumerate(self._findings)
+            for channel, finding in enumerate(findings)
         )
         return Status.of(channels, self._path.window().count)
 
     @property
     def inverse(self) -> tuple[Inverse, ...]:
         """What has been learned, one inverse a channel."""
-        return tuple(finding.inverse for finding in self._findings)
+        return tuple(inverse for finding in self._findings for inverse in Inverse.of(finding.chain))
 
     @property
     def matrix(self) -> Floats | None:
@@ -72,7 +74,7 @@ class Engine(ABC):
         return self._learner.findings
 
     def _restart(self, start: list[Finding] | None) -> None:
-        self._learner = Learner(self.settings, start, origin=self._path.window().count)
+        self._learner = Learner(self._model, self.settings, self._layout, start, self._path.window().count)
 
     @abstractmethod
     def _new_path(self) -> SignalPath: ...

@@ -1,21 +1,21 @@
-"""The one thing that passes from the learner to the signal path."""
+"""What was learned, as users read it: one channel's part of a chain."""
 
 import math
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.curve import Curve
 from streambss.settings import MAX_TAPS
+from streambss.stages.chain import Chain
+from streambss.stages.curves import Curves
 
 
 @dataclass(frozen=True, eq=False)
 class Inverse:
-    """How to undo the distortion of one channel. The defaults change nothing.
-
-    The fields stand in the order in which the signal path applies them.
-    """
+    """How to undo the distortion of one channel. The defaults change nothing."""
 
     coupling: float = 0.0
     """The corner of the AC coupling to undo first, in radians per sample."""
@@ -37,6 +37,12 @@ class Inverse:
     """This output's row of B: its weight on each channel's curve output."""
     peak: float = 0.0
     """The largest swing of the output about `rest` to expect, for which the level makes room at once."""
+
+    @classmethod
+    def of(cls, chain: Chain) -> tuple[Self, ...]:
+        """One for each channel that `chain` serves."""
+        parts = [dict(chain.saved(channel)) for channel in range(len(chain[Curves].curves))]
+        return tuple(cls(curve=Curve(each.pop("knots"), each.pop("values")), **each) for each in parts)
 
     @property
     def response(self) -> Floats | None:

@@ -11,16 +11,16 @@ from numpy.typing import ArrayLike
 from streambss.blocks import as_floats
 from streambss.engine import Engine
 from streambss.errors import SettingError
-from streambss.inverse import Inverse
-from streambss.learner.background import Background
-from streambss.models.base import Finding
+from streambss.learn.background import Background
+from streambss.learn.publisher import Finding
+from streambss.learn.warm_up import warm_up
 from streambss.numerics import Samples
 from streambss.path.signal_path import SignalPath
 from streambss.settings import Options, Settings
+from streambss.stages.base import CHUNK
 from streambss.status import Status
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-BYPASSED = Finding(Inverse(), changes=-1)
 
 
 class Inverter(Engine):
@@ -44,7 +44,8 @@ class Inverter(Engine):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(Settings(model, rate, channels, **options), offline=False)
-        self._applied = (Finding(),) * channels
+        self._applied = self._learner.findings
+        self._bypassed = tuple(replace(finding, changes=-1) for finding in self._applied)
         self._bypass = False
         self._count = 0
         self._due = 0  # the frame count at which `_attend` next has something to do
@@ -112,9 +113,7 @@ class Inverter(Engine):
             samples = np.zeros(self.settings.channels, kind)
             path.process(samples, samples)
             path.flush(samples)
-        for rebuilder in path.rebuilders[:1]:
-            rebuilder.warm_up()
-        self._model.warm_up(self.settings)
+        warm_up(self._model, self.settings)
 
     def close(self) -> None:
         """End the background learner, if there is one."""
@@ -140,7 +139,7 @@ class Inverter(Engine):
         self._due = 0
 
     def _new_path(self) -> SignalPath:
-        return SignalPath(self.settings, self._layout, self._model.linked)
+        return SignalPath(self.settings, self._layout)
 
     def _gain(self, channel: int) -> float:
         return self._path.gain(channel)
@@ -148,7 +147,7 @@ class Inverter(Engine):
     def _attend(self) -> None:
         """Between two frames: learn if that is due, install what is new, and set when to look again."""
         self._due = sys.maxsize  # first, so that another thread's request is not overwritten
-        learner, soon = self._learner, self._count + self._layout.fade
+        learner, soon = self._learner, self._count + (CHUNK if self.frozen else self._layout.fade)
         if learner.due <= self._count and not self.frozen:
             if self._background:
                 self._background.ask(learner, wait=self.patient)
@@ -156,8 +155,8 @@ class Inverter(Engine):
                 learner.learn(self._path.window())
         busy = self._background is not None and self._background.busy
         due = learner.due if learner.due > self._count and not busy else soon
-        wanted = (BYPASSED,) * self.settings.channels if self._bypass else learner.findings
-        if any(new.inverse is not old.inverse for old, new in zip(self._applied, wanted, strict=True)):
+        wanted = self._bypassed if self._bypass else learner.findings
+        if any(new.chain is not old.chain for old, new in zip(self._applied, wanted, strict=True)):
             if fading := self._path.fading:
                 due = min(due, self._count + fading)
             else:
@@ -168,9 +167,9 @@ class Inverter(Engine):
 
     def _install(self, wanted: tuple[Finding, ...]) -> None:
         pairs = list(zip(self._applied, wanted, strict=True))
-        changed = [new.inverse is not old.inverse for old, new in pairs]
+        changed = [new.chain is not old.chain for old, new in pairs]
         self._path.install(
-            [new.inverse if change or self._model.joint else None for new, change in zip(wanted, changed, strict=True)],
+            [new.chain if change else None for new, change in zip(wanted, changed, strict=True)],
             # A gain found for one system, or on the way to it, says nothing about the next.
             [
                 change and (old.state == "learning" or (new.state, new.changes) != (old.state, old.changes))

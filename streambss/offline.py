@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from streambss.blocks import as_array, as_floats
 from streambss.engine import Engine
 from streambss.errors import SignalError
-from streambss.models.base import Finding
+from streambss.learn.publisher import Finding
 from streambss.numerics import Floats, Samples
 from streambss.path.level import gain_for, resting_point
 from streambss.path.signal_path import Mapper, SignalPath
@@ -25,7 +25,7 @@ BLOCK_SAMPLES = 1 << 16
 STRETCH = 60_000  # frames that the models learn from side by side
 
 Timeline = deque[Finding]
-"""One channel's findings, each in force from its `since`."""
+"""One tracker's findings, each in force from its `since`."""
 
 
 class Restorer(Engine):
@@ -37,8 +37,8 @@ class Restorer(Engine):
     def __init__(self, model: str = "curve", *, rate: float, channels: int = 1, **options: Unpack[Options]) -> None:
         super().__init__(Settings(model, rate, channels, **options), offline=True)
         self._start: list[Finding] | None = None
-        self._timelines: list[Timeline] = [deque([Finding()]) for _ in range(channels)]
         self._leads = self._learner.findings
+        self._timelines: list[Timeline] = [deque([finding]) for finding in self._leads]
         self._gains = np.ones(channels)
 
     def learn(self, blocks: Iterable[ArrayLike]) -> None:
@@ -48,7 +48,7 @@ class Restorer(Engine):
         self._restart(self._start)
         channels = self.settings.channels
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            mapper = pool.map if channels > 1 and not self._model.joint else map
+            mapper = pool.map if len(self._timelines) > 1 else map
             for block in blocks:
                 samples = as_floats(block, channels).ravel()
                 while len(samples):
@@ -60,6 +60,7 @@ class Restorer(Engine):
             self._catch_up(mapper)
             self._learner.learn(self._path.window(), True, mapper)
             self._note()
+            self._lead()
 
     def render(self, blocks: Iterable[ArrayLike], spool: BinaryIO | None = None) -> Iterator[Floats]:
         """Apply what was learned, and yield the result as `(frames, channels)`, aligned with the input.
@@ -80,7 +81,7 @@ class Restorer(Engine):
 
     def _scale(self, lows: Floats, highs: Floats) -> Floats:
         """Set the gains for a result of these extremes. Gives what must be added so that the offsets stay."""
-        headroom, partners, rests = self.settings.headroom, self._path.partners, []
+        headroom, partners, rests = self.settings.headroom, self._layout.partners, []
         for channel, (inverse, peak) in enumerate(zip(self.inverse, self._path.input_peaks, strict=True)):
             ceiling = float(self.settings.ceiling or max(1.0, peak))
             rests.append(rest := float(resting_point(inverse.rest, peak, ceiling)))
@@ -102,7 +103,7 @@ class Restorer(Engine):
     def _new_path(self) -> SignalPath:
         """One that only listens, and lets the learner fall a stretch behind."""
         layout = replace(self._layout, memory=self._layout.memory + STRETCH, rebuild=0)
-        return SignalPath(self.settings, layout, self._model.linked)
+        return SignalPath(self.settings, layout)
 
     def _gain(self, channel: int) -> float:
         return float(self._gains[channel])
@@ -110,21 +111,24 @@ class Restorer(Engine):
     def _catch_up(self, mapper: Mapper) -> None:
         for _ in self._learner.catch_up(self._path.window(), mapper):
             self._note()
+        self._lead()
 
     def _note(self) -> None:
         """Each finding replaces what was thought before about the frames that it suits."""
         for timeline, finding in zip(self._timelines, self._learner.findings, strict=True):
             since = finding.since
-            while timeline and (timeline[-1].since >= since or timeline[-1].inverse is finding.inverse):
+            while timeline and (timeline[-1].since >= since or timeline[-1].chain is finding.chain):
                 since = min(since, timeline.pop().since)
             timeline.append(replace(finding, since=since if timeline else 0))
+
+    def _lead(self) -> None:
         frames = self._path.window().count
         self._leads = tuple(_leading(timeline, frames) for timeline in self._timelines)
 
     def _unscaled(self, blocks: Iterable[ArrayLike]) -> Iterator[Floats]:
         channels, late = self.settings.channels, self._layout.latency
         unbounded = replace(self.settings, ceiling=math.inf, headroom_db=0)
-        self._path = path = SignalPath(unbounded, replace(self._layout, memory=0), self._model.linked)
+        self._path = path = SignalPath(unbounded, replace(self._layout, memory=0))
         timelines = list(map(deque, self._timelines))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for out in _played(path, timelines, (as_floats(block, channels) for block in blocks), pool.map):
@@ -136,9 +140,7 @@ class Restorer(Engine):
 def _leading(timeline: Timeline, frames: int) -> Finding:
     """The finding that speaks for a recording. One that ends clean is not clean."""
     last, ends = timeline[-1], [*(finding.since for finding in timeline), frames][1:]
-    undone = [
-        (end - each.since, each) for each, end in zip(timeline, ends, strict=True) if not each.inverse.is_identity
-    ]
+    undone = [(end - each.since, each) for each, end in zip(timeline, ends, strict=True) if not each.chain.is_identity]
     if len(timeline) == 1 or not undone:
         return last
     lead, share = max(undone, key=lambda pair: pair[0])[1], sum(length for length, _ in undone) / frames
@@ -152,7 +154,7 @@ def _played(path: SignalPath, timelines: list[Timeline], blocks: Iterable[Sample
     for block in blocks:
         while len(block):
             if not path.fading:
-                due = [line.popleft().inverse if line and line[0].since <= count else None for line in timelines]
+                due = [line.popleft().chain if line and line[0].since <= count else None for line in timelines]
                 path.install(due, release=[False] * len(due))
             upcoming = min((line[0].since for line in timelines if line), default=count + len(block))
             frames = min(len(block), BLOCK_SAMPLES, max(upcoming - count, path.fading, 1))

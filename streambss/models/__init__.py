@@ -3,12 +3,12 @@
 from pkgutil import resolve_name
 
 from streambss.errors import SettingError
-from streambss.models.base import Model
+from streambss.learn.model import Model
 
 MODELS = {
-    "curve": "streambss.models.curve:CurveModel",
-    "wiener": "streambss.models.wiener:WienerModel",
-    "pnl": "streambss.models.pnl:PnlModel",
+    "curve": "streambss.models.curve:SoundCurve",
+    "wiener": "streambss.models.wiener:Wiener",
+    "pnl": "streambss.models.pnl:Mixture",
 }
 
 

@@ -1,127 +1,166 @@
-"""`pnl`: independent sources were mixed, and then each channel passed a curve. The inverse is curves, then a matrix."""
+"""`pnl`: independent sources were mixed, and then each channel passed a curve. The inverse is curves, then a matrix.
 
-from collections.abc import Iterator
+The sources are independent samples or sounds, and each of the two models hands the stream to the other.
+"""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from streambss.errors import SettingError
-from streambss.inverse import Inverse
-from streambss.models.base import Finding, Model
-from streambss.models.independence import search, tracker
-from streambss.models.independence.search import Search, Verdict
-from streambss.models.independence.sounds import TOO_FEW_SOURCES, Sounds, matrix_of
-from streambss.numerics.curve import Curve
-from streambss.numerics.independence import Signal, matrices, taps
-from streambss.numerics.independence.evidence import dependence, looks_gaussian, loudness_moves
-from streambss.numerics.independence.fit import Batch, Fit
-from streambss.numerics.independence.stages import Matrix
+from streambss.learn import steady
+from streambss.learn.criterion import Fit
+from streambss.learn.excerpts import Excerpts
+from streambss.learn.model import Diagnosis, Hypothesis, Model
+from streambss.learn.solver import solve
+from streambss.models import taps
+from streambss.models.assumptions import dependence, is_singular, looks_gaussian, loudness_moves
+from streambss.models.independence import NEGLIGIBLE, IndependenceModel
+from streambss.numerics import Floats, Signal
+from streambss.numerics.batch import Batch
 from streambss.numerics.window import Window
 from streambss.path.layout import Layout
 from streambss.settings import MAX_MIXED_CHANNELS, Settings
+from streambss.sources.independent import FIRST, Independent
+from streambss.sources.sound import CAPACITY, Sound
+from streambss.stages.chain import Chain
+from streambss.stages.curves import Curves
+from streambss.stages.matrix import Matrix
 
-_FADE = 256
-_FIRST_FIT, _FIRST_FIT_PER_CHANNEL = 1024, 256
-_OTHER_STARTS = 3
-_FAINT_SOURCE, _DEPENDENT = 3e-3, 0.02  # a share of a channel's power, and dependence that no noise explains
-_ORDER = 4  # of the linear prediction that tells sounds from independent samples
+FADE = 256
+ROTATIONS = 3  # other starts
+FAINT_SOURCE = 3e-3  # of a channel's power: the curves' errors can pass for such a source, but not an independent one
+FEW_VALUES = 32
 # What linear prediction leaves of a signal's power.
-_RESONANT = 0.15  # with less, the samples are too far from independent to be taken so
-_COLOURED = 0.9  # with less, Gaussian sources can still be told apart, as sounds are
+RESONANT = 0.15  # with less, the samples are too far from independent to be taken so
+COLOURED = 0.9  # with less, Gaussian sources can still be told apart, as sounds are
+PEAK = 0.2  # where the peaks of sounds are put at first, which leaves 14 dB for louder ones
+FLOOR, RIVAL_FLOOR = 1e-5, 3e-4  # for sounds, as those of the curve model
 
-_FEW_VALUES = 32
-_DISCRETE = Verdict(
+_TOO_FEW = Diagnosis(
+    "unidentifiable",
+    "there are fewer sources than channels: a source is silent, or a channel is dead or repeats the others",
+    lasting=False,
+    holds=True,
+)
+_DISCRETE = Diagnosis(
     "unidentifiable", "the channels take so few values that a curve could move each one anywhere", False, holds=True
 )
-_SOUND = Verdict("learning", "the sources are sounds", steady=False, holds=True)
+_SEPARATED = Diagnosis("settled", "the sources are sounds, which a curve a channel and a matrix separate")
 
 
-class PnlModel(Model):
-    joint = True
-
-    def __init__(self, settings: Settings, start: tuple[Inverse, ...]) -> None:
-        self._settings = settings
-        self._tracker = tracker.Tracker(MatrixSearch(settings), start)
-        self._sounds: Sounds | None = None
-        self._findings = self._tracker.findings
-        self.due = self._tracker.due
+class Mixture(IndependenceModel):
+    faint = 0.025
+    settled = Diagnosis("settled", "a curve a channel and a matrix make the channels independent")
+    independent = Diagnosis(
+        "clean", "the channels are independent already: there is no mixture to undo, and without one no curve shows"
+    )
+    gaussian = Diagnosis("unidentifiable", "the sources look white and Gaussian, so any rotation of them fits as well")
 
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         if not 2 <= settings.channels <= MAX_MIXED_CHANNELS:
             raise SettingError(f"the pnl model separates 2 to {MAX_MIXED_CHANNELS} channels, not {settings.channels}")
         settings.refuse("taps")
-        search.check(settings)
-        return Layout(max(tracker.memory(settings), Sounds.memory(settings)), _FADE)
-
-    @classmethod
-    def warm_up(cls, settings: Settings) -> None:
-        search.warm_up()
-        Sounds.warm_up(settings)
-
-    def learn(self, window: Window, final: bool) -> tuple[Finding, ...]:
-        """The tracker always listens. Once it hears sounds, they are learned as such until it settles on a fit."""
-        if final or window.count >= self._tracker.due:
-            self._tracker.learn(window, final)
-            verdict, proven = self._tracker.verdict, self._tracker.proven
-            if verdict == MatrixSearch.settled:
-                self._sounds = None
-            elif verdict == _SOUND and not self._sounds and (self._tracker.confirmed or not proven):
-                backlog = min(window.held, tracker.CONVINCING) if proven else window.held
-                self._sounds = Sounds(self._settings, self._findings, window.count - backlog, proven)
-        if not self._sounds:
-            self._findings = self._tracker.findings
-        elif final or window.count >= self._sounds.due:
-            self._findings = self._sounds.learn(window, final)
-        self.due = min(self._tracker.due, self._sounds.due) if self._sounds else self._tracker.due
-        return self._findings
-
-
-class MatrixSearch(Search[Matrix]):
-    settled = Verdict("settled", "a curve a channel and a matrix make the channels independent")
-    independent = Verdict(
-        "clean", "the channels are independent already: there is no mixture to undo, and without one no curve shows"
-    )
-    gaussian = Verdict("unidentifiable", "the sources look white and Gaussian, so any rotation of them fits as well")
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, max(_FIRST_FIT, _FIRST_FIT_PER_CHANNEL * settings.channels))
+        memory = max(cls.source_for(settings, settings.channels).memory, _sound(settings).memory)
+        return Layout((Curves, Matrix), settings.channels, memory, FADE)
 
     def whitening(self, x: Signal) -> Matrix:
-        return matrices.whitener(x)
+        return Matrix.whitening(x)
 
     def starts(self, x: Signal) -> Iterator[Matrix]:
-        white = matrices.whitener(x)
-        yield white
-        for rotation in matrices.rotations(len(x), _OTHER_STARTS):
+        yield (white := Matrix.whitening(x))
+        for rotation in np.linalg.qr(np.random.default_rng(len(x)).standard_normal((ROTATIONS, len(x), len(x))))[0]:
             yield Matrix(rotation @ white.weights)
 
-    def unfit(self, batch: Batch, white: Signal) -> Verdict | None:
-        if matrices.loses_a_source(batch.gaussianized):
-            return TOO_FEW_SOURCES
-        if all(len(np.unique(channel)) <= _FEW_VALUES for channel in batch.samples):
-            return _DISCRETE
-        residuals = list(map(_residual, batch.gaussianized))
-        return _SOUND if any(each.var() < _RESONANT or loudness_moves(each) for each in residuals) else None
-
-    def spoiled(self, batch: Batch, fit: Fit[Matrix], y: Signal) -> Verdict | None:
-        x = batch.look_up(batch.tables(fit.curves))
-        # The curves' errors can pass for a faint source, but not for an independent one.
-        if matrices.loses_a_source(x) or (matrices.is_singular(x, _FAINT_SOURCE) and dependence(y) > _DEPENDENT):
-            return TOO_FEW_SOURCES
-        residuals = list(map(_residual, y))
-        hidden = sum(each.var() < _COLOURED and looks_gaussian(row, 0) for each, row in zip(residuals, y, strict=True))
-        return _SOUND if hidden > 1 or any(map(loudness_moves, residuals)) else None
-
-    def aligned(self, stage: Matrix, y: Signal, reference: Signal) -> Matrix:
-        return matrices.matched(stage, y, reference)
-
-    def stage_of(self, inverses: tuple[Inverse, ...]) -> Matrix | None:
-        return matrix_of(inverses)
-
-    def inverses(self, curves: list[Curve], stage: Matrix) -> tuple[Inverse, ...]:
-        return tuple(Inverse(curve=curve, mix=row) for curve, row in zip(curves, stage.weights, strict=True))
+    def obstacle(self, batch: Batch, fit: Fit, x: Signal, y: Signal) -> Diagnosis | None:
+        # In quarters, since a few frames from before a pause would hide it in the whole.
+        if any(map(is_singular, np.array_split(x, 4, axis=1))):
+            return _TOO_FEW
+        if not fit.frames:
+            if all(len(np.unique(channel)) <= FEW_VALUES for channel in batch.samples):
+                return _DISCRETE
+            return _SOUNDS if any(each.var() < RESONANT or loudness_moves(each) for each in _residuals(x)) else None
+        if is_singular(x, FAINT_SOURCE) and dependence(y) > 10 * NEGLIGIBLE:
+            return _TOO_FEW
+        residuals = _residuals(y)
+        hidden = sum(each.var() < COLOURED and looks_gaussian(row) for each, row in zip(residuals, y, strict=True))
+        return _SOUNDS if hidden > 1 or any(map(loudness_moves, residuals)) else None
 
 
-def _residual(channel: Signal) -> Signal:
-    """What linear prediction leaves of one channel."""
-    return np.asarray(taps.predictor(channel[None], _ORDER).apply(channel[None])[0])
+class SoundMixture(Model):
+    def __init__(self, settings: Settings, layout: Layout, start: Chain) -> None:
+        super().__init__(settings, layout, start)
+        self.source, self._white = _sound(settings), False
+
+    @classmethod
+    def layout(cls, settings: Settings, offline: bool) -> Layout:
+        return Mixture.layout(settings, offline)
+
+    def listen(self, window: Window, playing: Chain) -> int | None:
+        """Sources that have been white and steady for long are sounds no more."""
+        frames = Independent.firm
+        if window.held < frames or not np.ptp(window.latest(FIRST), axis=1).all():
+            return None
+        x = window.latest(FIRST)
+        if any(each.var() < COLOURED for each in _residuals(self.identity[Curves].apply(x))):
+            return None
+        residuals = _residuals(self.identity[Curves].apply(window.latest(frames)))
+        self._white = not any(each.var() < COLOURED or loudness_moves(each) for each in residuals)
+        return window.count - frames if self._white else None
+
+    def fit(self, batch: Batch, before: Fit | None, final: bool) -> tuple[Fit, Diagnosis | None]:
+        if self._white:
+            return Fit(self.identity), _SAMPLES
+        if is_singular(Curves(batch.gaussianizers).apply(batch.samples)):
+            return Fit(self.identity), _TOO_FEW
+        if not before or before.frames < batch.frames // 3:  # a mixture of sounds is a sound, and shows its own curve
+            curves = solve(batch, Fit(Chain((self.identity[Curves],))), self.source).chain[Curves]
+            start = Fit(self.identity.using(curves, Matrix.whitening(curves.apply(batch.samples))))
+            before = solve(batch, start, self.source, rounds=2)
+        fit = solve(batch, before, self.source, rounds=6 if final else 2)
+        return fit, None if fit.frames else _TOO_FEW
+
+    def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
+        def linear(batch: Batch, fit: Fit) -> Chain:
+            start = self.identity.using(Matrix(fit.chain[Matrix].weights * _slopes(fit.chain, batch)))
+            return solve(batch, Fit(start), self.source, (Curves,), 3).chain
+
+        floor = FLOOR * excerpts.scarcity()
+        return [
+            Hypothesis(Mixture.independent, lambda batch, fit: self.identity),
+            Hypothesis(_SEPARATED, linear, floor),
+            Hypothesis(_SEPARATED, floor=2 * floor),
+        ]
+
+    def rival_floor(self, chain: Chain, frames: int) -> float:
+        return RIVAL_FLOOR
+
+    def finish(self, chain: Chain, playing: Chain, settled: bool, batch: Batch, survey: Batch) -> Chain:
+        if chain.is_identity:
+            return chain
+        y, weights = chain.apply(batch), chain[Matrix].weights
+        if settled:
+            gains = steady.matching(y, playing.apply(batch), np.inf)
+        else:  # a quiet opening must not be turned up, so no output can be louder than the channels
+            gains = np.minimum(1 / (np.abs(weights) @ _slopes(chain, batch)), 2 * PEAK / np.ptp(y, axis=1))
+        return chain.using(Matrix(gains[:, None] * weights)).extended()
+
+
+_SOUNDS = Diagnosis("learning", "the sources are sounds", successor=SoundMixture)
+_SAMPLES = Diagnosis("learning", "the sources are independent samples", successor=Mixture)
+
+
+def _sound(settings: Settings) -> Sound:
+    """The work for a segment grows with the cube of the channels, and so fewer are kept."""
+    return Sound.at(settings.rate, settings.window or CAPACITY * 4 // max(4, settings.channels))
+
+
+def _slopes(chain: Chain, batch: Batch) -> Floats:
+    """The gain of each channel's curve."""
+    return np.asarray(chain[Curves].apply(batch.samples).std(1, float) / batch.samples.std(1))
+
+
+def _residuals(x: Signal) -> list[Signal]:
+    """What linear prediction leaves of each channel, brought to unit variance."""
+    return [taps.predictor(row, 4).apply(row)[0] for row in (x / (x.std(1, keepdims=True) + 1e-30))[:, None]]

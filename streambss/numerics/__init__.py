@@ -6,5 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Signal = NDArray[np.float32]
+"""(channels, frames) after a curve. Single precision halves the cost of a fit's inner loops."""
 Samples = NDArray[Any]
 """Signal as users hold it: float32, float64 or integer PCM."""

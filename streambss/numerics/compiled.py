@@ -1,11 +1,15 @@
-"""How every hot loop is compiled."""
+"""How every hot loop is compiled, and how it keeps its state."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Records = NDArray[np.void]
+"""An array of `Record`s, as Python sees it: by the names of its fields."""
 
 # Without `forceinline`, a callee may be linked from one copy after compiling and from another after loading the
 # cache. Their sums are ordered differently, so the first run would differ from the rest.
@@ -37,3 +41,21 @@ def bare_kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A part of a kernel, compiled only within it. Each level of calls would have all below it optimised again."""
     return cast(Function, numba.njit(inline="always")(function))
+
+
+class Record:
+    """What a kernel keeps between calls. A subclass's annotations give both its static type and its `dtype`.
+
+    A field is an `int`, a `float`, `Annotated[Floats, length]` or another record.
+    """
+
+    dtype: ClassVar[np.dtype[np.void]]
+
+    def __init_subclass__(cls) -> None:
+        cls.dtype = np.dtype([(name, *_field(kind)) for name, kind in cls.__annotations__.items()], align=True)
+
+
+def _field(kind: Any) -> tuple[Any, ...]:
+    if hasattr(kind, "__metadata__"):
+        return "f8", kind.__metadata__
+    return (kind.dtype if issubclass(kind, Record) else kind,)

@@ -5,13 +5,12 @@ from statistics import NormalDist
 import numpy as np
 
 from streambss.numerics import Floats
-from streambss.numerics.curve import Curve
+from streambss.numerics.curve import RESOLUTION, Curve
 
 _NORMAL = NormalDist()
 _EDGES = 251  # with room for two more knots at each end, a curve on them fits the signal path
 _REACH = 4.4  # standard deviations: one sample in 100,000 lies further out
 _SPREAD = 2.0  # edges at the quantiles of a Gaussian this much wider leave the least error between them
-_RESOLUTION = 1e-11  # edges closer than this share of their size are a tie: float64 cannot carry the slope between
 
 _OUTERMOST = _NORMAL.cdf(-_REACH / _SPREAD)
 _LEVELS = _SPREAD * np.array([_NORMAL.inv_cdf(p) for p in np.linspace(_OUTERMOST, 1 - _OUTERMOST, _EDGES)])
@@ -48,11 +47,18 @@ class Histogram:
 
     def gaussianizer(self) -> Curve:
         """Φ⁻¹ ∘ F. A tied value goes to the mean of the Gaussian over its ranks; a constant signal goes to 0."""
-        distinct = np.concatenate([[True], np.diff(self.edges) > _RESOLUTION * np.abs(self.edges[1:])])
+        distinct = np.concatenate([[True], np.diff(self.edges) > RESOLUTION * np.abs(self.edges[1:])])
         knots, tie = self.edges[distinct], np.cumsum(distinct) - 1
         if len(knots) == 1:
             return Curve(Curve.identity().knots, np.zeros(2))
         return Curve(knots, np.bincount(tie, self.masses * _LEVELS) / np.bincount(tie, self.masses))
+
+
+def gaussianizer(samples: Floats) -> Curve:
+    """The Gaussianizing map of `samples` alone."""
+    histogram = Histogram(np.inf)
+    histogram.add(samples)
+    return histogram.gaussianizer()
 
 
 def _blend(old: Floats, new: Floats, share: float) -> Floats:

@@ -1,4 +1,4 @@
-"""The signal path: it applies an `Inverse`, compiled, without the GIL and at a bounded cost per sample.
+"""The signal path: it applies a chain, compiled, without the GIL and at a bounded cost per sample.
 
-guard ▶ undo AC coupling ▶ curve ▶ filter or matrix ▶ fade ▶ rebuild clipped samples ▶ level
+guard ▶ the chain's stages ▶ fade ▶ rebuild clipped samples ▶ level
 """

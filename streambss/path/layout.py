@@ -2,19 +2,25 @@
 
 from dataclasses import dataclass
 
+from streambss.stages.base import Stage
+
 
 @dataclass(frozen=True)
 class Layout:
-    """The stages of the signal path that a model uses, as the frames by which each looks ahead."""
-
+    stages: tuple[type[Stage], ...]
+    group: int
+    """The channels that one chain serves."""
     memory: int
     """The frames that the sliding window must hold."""
     fade: int
-    """The frames over which a new inverse is faded in."""
-    filter: int = 0
+    """The frames over which a new chain is faded in."""
+    partners: int = 1
+    """The channels that share one gain."""
+    ahead: int = 0
+    """The frames by which the stages look ahead. The next two are the rebuilder's and the level's."""
     rebuild: int = 0
     level: int = 0
 
     @property
     def latency(self) -> int:
-        return self.filter + self.rebuild + self.level
+        return self.ahead + self.rebuild + self.level

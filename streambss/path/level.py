@@ -1,53 +1,60 @@
-"""The last stage: the gain falls just in time for a peak that would pass the ceiling, and then holds."""
+"""The last step: the gain falls just in time for a peak that would pass the ceiling, and then holds."""
 
 import math
+from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 
-from streambss.numerics import Samples
-from streambss.numerics.compiled import bare_kernel, inlined
-from streambss.path.lanes import MAX_NOTICE, Lane, Lanes
+from streambss.numerics import Floats
+from streambss.numerics.compiled import Record, bare_kernel, inlined
+from streambss.stages.base import CHUNK, VALUE
 
+MAX_NOTICE = 256  # frames by which a peak is seen coming
 FAR = 0.25  # of the input's swing
 
 
+class Level(Record):
+    partners: int  # channels that share this one's gain, itself included. The first of them keeps it
+    ceiling: float  # 0 follows `peaks`
+    peaks: Annotated[Floats, CHUNK]  # of the input so far
+    rest: float  # the point about which the gain scales
+    notice: int
+    gain: float
+    target: float
+    ramp: float
+    wait: int
+    line: Annotated[Floats, MAX_NOTICE + CHUNK]
+
+
 @bare_kernel
-def level(lanes: Lanes, frames: int) -> None:
-    """Turn each lane's `signal` into its `part`, `notice` frames later."""
-    for first in range(0, len(lanes), lanes[0].partners):
-        _hold_under(lanes, first, frames)
-
-
-@inlined
-def emit(lane: Lane, out: Samples, first: int, stride: int, frames: int) -> None:
-    for i in range(frames):
-        out[np.uint64(first + i * stride)] = lane.part[i]
-
-
-@inlined
-def _hold_under(lanes: Lanes, first: int, frames: int) -> None:
-    leader = lanes[first]  # keeps the gain for its partners
-    group, start = range(first, first + leader.partners), np.uint64(MAX_NOTICE - leader.notice)
-    overs, gain, target = 0, leader.gain, leader.target
-    for channel in group:
-        lane, ceiling, rest = lanes[channel], _ceiling(lanes[channel], 0), lanes[channel].rest
-        room = ceiling * (1 - 2.0**-22) if target < 1 else ceiling  # just short of what `gain_for` allows
-        for i in range(frames):
-            overs += abs(_scaled(lane.signal[MAX_NOTICE + i], target, rest)) > room
-            lane.part[i] = _scaled(lane.signal[start + np.uint64(i)], gain, rest)
-    if overs or gain != target:
-        for i in range(frames):
-            for channel in group:
-                lane = lanes[channel]
-                _make_room(leader, gain_for(lane.signal[MAX_NOTICE + i], lane.rest, _ceiling(lane, i)))
-            _advance(leader)
-            for channel in group:
-                lane = lanes[channel]
-                lane.part[i] = _scaled(lane.signal[start + np.uint64(i)], leader.gain, lane.rest)
-    for channel in group:
-        signal = lanes[channel].signal
-        for i in range(start, np.uint64(MAX_NOTICE)):
-            signal[i] = signal[i + np.uint64(frames)]
+def hold_under(levels: Sequence[Level], signals: Floats, frames: int) -> None:
+    """Scale `signals` in place, `notice` frames late."""
+    for first in range(0, len(levels), levels[0].partners):
+        leader = levels[first]
+        group, start = range(first, first + leader.partners), np.uint64(MAX_NOTICE - leader.notice)
+        overs, gain, target = 0, leader.gain, leader.target
+        for channel in group:
+            level, x, rest = levels[channel], signals[channel, VALUE], levels[channel].rest
+            room = _ceiling(level, 0) * (1 - 2.0**-22 if target < 1 else 1)  # just short of what `gain_for` allows
+            for i in range(frames):
+                level.line[MAX_NOTICE + i] = x[i]
+                overs += abs(_scaled(x[i], target, rest)) > room
+            for i in range(frames):
+                x[i] = _scaled(level.line[start + np.uint64(i)], gain, rest)
+        if overs or gain != target:
+            for i in range(frames):
+                for channel in group:
+                    level = levels[channel]
+                    _make_room(leader, gain_for(level.line[MAX_NOTICE + i], level.rest, _ceiling(level, i)))
+                _advance(leader)
+                for channel in group:
+                    level = levels[channel]
+                    signals[channel, VALUE, i] = _scaled(level.line[start + np.uint64(i)], leader.gain, level.rest)
+        for channel in group:
+            line = levels[channel].line
+            for i in range(start, np.uint64(MAX_NOTICE)):
+                line[i] = line[i + np.uint64(frames)]
 
 
 @inlined
@@ -56,12 +63,12 @@ def _scaled(sample: float, gain: float, rest: float) -> float:
 
 
 @inlined
-def _ceiling(lane: Lane, i: int) -> float:
-    return float(lane.ceiling if lane.ceiling else max(1.0, lane.peaks[i]))
+def _ceiling(level: Level, i: int) -> float:
+    return float(level.ceiling if level.ceiling else max(1.0, level.peaks[i]))
 
 
 @inlined
-def _make_room(leader: Lane, most: float) -> None:
+def _make_room(leader: Level, most: float) -> None:
     if most < leader.target:
         leader.target = most
         if leader.gain > most:
@@ -70,7 +77,7 @@ def _make_room(leader: Lane, most: float) -> None:
 
 
 @inlined
-def _advance(leader: Lane) -> None:
+def _advance(leader: Level) -> None:
     if leader.wait:
         leader.wait -= 1
     elif abs(leader.target - leader.gain) <= leader.ramp:

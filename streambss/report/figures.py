@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 
 from streambss.inverse import Inverse
-from streambss.learner.learner import Step
+from streambss.learn.learner import Step
 from streambss.numerics import Floats
 from streambss.report.trace import Trace
 from streambss.settings import MAX_TAPS

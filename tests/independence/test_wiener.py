@@ -5,7 +5,6 @@ from streaming import RATE, saturate, streamed
 
 import streambss
 from streambss import recordings, simulate
-from streambss.numerics.independence import cells, scores, stages
 from streambss.score import sdr
 
 FRAMES = 80_000

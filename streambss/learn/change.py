@@ -1,0 +1,144 @@
+"""The one change test: a score test that a fit's parameters hold still, by cumulative sums of its gradient."""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from streambss.learn.criterion import Criterion, Fit, likelihood_of
+from streambss.learn.excerpts import Excerpts
+from streambss.learn.model import Model
+from streambss.learn.selection import Evaluation, beats
+from streambss.learn.solver import solve
+from streambss.numerics import Floats, Integers
+from streambss.numerics.batch import Batch
+from streambss.numerics.compiled import kernel
+from streambss.numerics.window import Window
+
+FALSE_ALARMS = 3e-3  # at the first probe of a steady white source, and this over n at the nth
+SOUND_ALARM = 3.7  # standard errors. For sound an alarm only decides whether rival fits are worth their cost
+ABRUPT = 1.4  # times the threshold: a shift that only just shows may be a drift
+LOGGED = 384  # segments. Beyond that, every second one of the older half goes
+FEWEST = 4  # segments on each side of a change
+WITNESSES = 24  # segments on each side that confirm a change in sound
+
+
+class Change(NamedTuple):
+    onset: int
+    abrupt: bool = True
+
+
+class ChangeTest:
+    """Logs the gradient of each segment's J at one fit. While the system is the same, they all have one mean."""
+
+    def __init__(self, model: Model, batch: Batch, fit: Fit) -> None:
+        batch, source = batch.latest(LOGGED * batch.length), model.source
+        self._model, self._fit, self._probes = model, fit, 1
+        self._criterion = fit.criterion or Criterion(batch, fit, source, likelihood_of(fit.chain, batch, source))
+        self._source = source.given(self._criterion.output[:, -batch.frames :])
+        self._gradients, self._starts = self._rows(batch)
+
+    def probe(self, probe: Batch, excerpts: Excerpts, window: Window) -> Change | None:
+        """Log the newest segments. On an alarm, those that were passed over are logged too, to place the onset."""
+        if not len(probe):
+            return None
+        last, self._probes = self._starts.max(initial=0), self._probes + 1
+        self._log(probe)
+        if not (change := self.change()):
+            return None
+        if not self._source.white:
+            return self._confirmed(change.onset, excerpts, window)
+        if last < probe.starts[0]:
+            self._log(excerpts.since_frame(window, last))
+        return self.change()
+
+    def change(self) -> Change | None:
+        """Where the gradients' mean moves most, if that is beyond chance."""
+        rows, columns = self._gradients.shape
+        if rows < 2 * FEWEST:
+            return None
+        shift, first = largest_shift(self._gradients)
+        if not self._source.white:
+            return Change(int(self._starts[first])) if shift > SOUND_ALARM else None
+        tests = 2 * columns * np.log2(rows) * self._probes  # splits close to each other are nearly one test
+        threshold = -NormalDist().inv_cdf(FALSE_ALARMS / tests)
+        if shift > ABRUPT * threshold:
+            return Change(int(self._starts[first]))
+        # The frames just before it are still of use, and enough for a fit stay.
+        onset = max(min(self._starts[first], self._starts[-1] - self._source.first), self._starts[FEWEST])
+        return Change(int(onset), abrupt=False) if shift > threshold else None
+
+    def _log(self, batch: Batch) -> None:
+        """In place of all from its start on."""
+        gradients, starts = self._rows(batch)
+        kept = np.arange(np.searchsorted(self._starts, batch.starts[0] + self._source.white))
+        if len(kept) > LOGGED:
+            kept = np.append(kept[: len(kept) // 2 : 2], kept[len(kept) // 2 :])
+        self._gradients = np.concatenate([self._gradients[kept], gradients])
+        self._starts = np.append(self._starts[kept], starts)
+
+    def _rows(self, batch: Batch) -> tuple[Floats, Integers]:
+        rows = self._criterion.gradients(batch, self._source)
+        if self._source.white:  # a filter wraps round the ends
+            return rows[1:-1], batch.starts[1:-1]
+        return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9), batch.starts  # their size is the sound's
+
+    def _confirmed(self, onset: int, excerpts: Excerpts, window: Window) -> Change | None:
+        """The change, if the segments on each side prefer a fit of their own.
+
+        The gradients of sound also move with what is played. Sound that is only louder or softer passes on one side.
+        """
+        model, (before, after) = self._model, excerpts.around(onset, window, WITNESSES)
+        if min(len(before), len(after)) < FEWEST:
+            return None
+        floor, rival = model.rival_floor(self._fit.chain, after.frames), model.refit(after, self._fit)
+        if not self._prefers(after, rival, self._fit, floor / 4):  # one round goes only part of the way
+            if len(after) == WITNESSES:  # the same alarm would come at every probe
+                self._gradients, self._starts = (log[self._starts >= onset] for log in (self._gradients, self._starts))
+            return None
+        new, old = model.refit(after, rival, 2), model.refit(before, self._fit, 2)
+        sides = (after, new, old, floor * excerpts.scarcity(onset)), (before, old, new, floor * excerpts.scarcity())
+        if not all(self._prefers(*side) for side in sides):
+            return None
+        around = excerpts.since_frame(window, onset - 2 * WITNESSES * self._source.span)
+        if len(around) and around.starts[0] < onset and not new.chain.local:  # every segment places it better
+            ours, theirs = (Evaluation.of(each.chain.extended(), around, self._source) for each in (new, old))
+            onset = int(around.starts[::-1][np.cumsum(ours.leads(theirs)[::-1]).argmax()])
+        return Change(onset)
+
+    def _prefers(self, batch: Batch, own: Fit, other: Fit, floor: float) -> bool:
+        if local := own.chain.local:  # parameters that belong to these segments are fitted for the other too
+            fixed = [type(stage) for stage in own.chain.stages if stage not in local]
+            other = solve(batch, Fit(other.chain.using(*local)), self._source, fixed, 1)
+        return beats(own.chain.extended(), other.chain.extended(), batch, self._source, floor)
+
+
+@kernel
+def largest_shift(rows: Floats) -> tuple[float, int]:
+    """The largest difference between a column's means before and from a row, in standard errors, and that row.
+
+    Each value counts for no more than three standard deviations, so that no few rows can raise an alarm.
+    """
+    count, columns = rows.shape
+    means, scales, totals, sums = np.zeros(columns), np.zeros(columns), np.zeros(columns), np.empty(rows.shape)
+    for i in range(count):
+        for j in range(columns):
+            means[j] += rows[i, j] * (1 / count)
+    for i in range(count):
+        for j in range(columns):
+            scales[j] += (rows[i, j] - means[j]) ** 2
+    for j in range(columns):
+        scales[j] = 1 / (np.sqrt(scales[j] / count) + 1e-9)
+    for i in range(count):
+        for j in range(columns):
+            totals[j] += min(max((rows[i, j] - means[j]) * scales[j], -3.0), 3.0)
+            sums[i, j] = totals[j]
+    largest, first, most = np.zeros(columns), 0, 0.0
+    for i in range(FEWEST, count - FEWEST + 1):
+        total, scale, share = 0.0, count / (i * (count - i)), i / count
+        for j in range(columns):
+            square = scale * (sums[i - 1, j] - share * totals[j]) ** 2
+            largest[j], total = max(largest[j], square), total + square * square
+        if total > most:  # all the columns that move tell the place better than one
+            first, most = i, total
+    return np.sqrt(largest.max()), first

@@ -1,0 +1,202 @@
+"""The one criterion by which every model fits its chain:
+
+J = the cost of the output under the source model − Σ log |Jacobian of each stage|
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streambss.numerics import Floats, Signal
+from streambss.numerics.batch import Batch
+from streambss.numerics.curve import Curve
+from streambss.sources.base import Likelihood, Source
+from streambss.stages.base import Stage, Tangents, Term
+from streambss.stages.chain import Chain
+from streambss.stages.linear import Linear
+from streambss.stages.rails import Rails
+
+DISTRUST = 1.5  # how fast a segment loses weight as it disagrees with the rest: attacks fit no stationary model
+SHARPEST = 40  # information. A discrete source has more, but then the kernel's width limits the accuracy
+
+Preconditioner = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    chain: Chain
+    frames: int = 0
+    """How many it was fitted to: 0 for a start."""
+    cost: float = np.inf
+    """J, in nats a frame."""
+    criterion: "Criterion | None" = None
+    """The one that it is the minimum of."""
+    maps: tuple[Curve, ...] = ()
+    """The Gaussianizing maps of which the curves are corrections, on the same knots, if they are."""
+
+    @property
+    def information(self) -> float:
+        """Of white outputs, on average: 1 for a Gaussian, and more the sharper their density."""
+        return min(float(self.criterion.likelihood.information().mean()), SHARPEST) if self.criterion else 1.0
+
+    @property
+    def noise(self) -> float:
+        """About the share of a white output's power that the error in one parameter adds."""
+        return 1 / (self.frames * self.information)
+
+    @property
+    def visible(self) -> float:
+        """The share of an error in a curve that shows as dependence: small when the linear stage does little."""
+        return float(self.criterion.visible.min()) if self.criterion else 1.0
+
+
+def likelihood_of(chain: Chain, batch: Batch, source: Source) -> Likelihood:
+    return source.likelihood(batch, spared(chain, batch.samples))
+
+
+def spared(chain: Chain, samples: Floats) -> NDArray[np.bool_]:
+    """The frames that were not clipped."""
+    return (chain.find(Rails) or Rails()).spared(samples)
+
+
+class Criterion:
+    """J in nats and its gradient, as a function of one vector: the parameters of each stage that is not `fixed`."""
+
+    def __init__(
+        self, batch: Batch, fit: Fit, source: Source, likelihood: Likelihood, fixed: Collection[type[Stage]] = ()
+    ) -> None:
+        self._batch, self._chain, self._source, self.likelihood = batch, fit.chain, source, likelihood
+        self._weights, self._trust = likelihood.usable, np.ones(len(batch))
+        self.visible = np.ones(len(batch.samples))
+        if source.white and (linear := fit.chain.find(Linear)):
+            x = Chain(fit.chain.stages[:-1]).apply(batch.latest(2048))
+            self.visible = linear.visible(x)
+        stiffness = source.stiffness(batch.frames, self.visible.min())
+        self._terms: list[Term] = []
+        self._input = x = batch.samples
+        pinned: list[bool] = []
+        for stage in fit.chain.stages:
+            if (type(stage) not in fixed or self._terms) and (term := stage.term(x, batch, self._weights, stiffness)):
+                self._terms.append(term)
+                pinned += [type(stage) in fixed] * len(term.point)  # the gradient has to pass through it
+                x = term.forward(x, self._weights)[0]
+            else:
+                self._input = x = stage.apply(x, batch)
+        self.output, self._pinned = x, np.array(pinned)
+        self.final = likelihood.adapt(x, self.visible.min(), fit.criterion.likelihood if fit.criterion else None)
+        """Whether the likelihood is content with this round as the last."""
+        self.start = np.concatenate([term.point for term in self._terms])
+        self.reach = np.concatenate([np.broadcast_to(term.reach, len(term.point)) for term in self._terms])
+        self.local = self._terms[0].local
+        self._ends = np.cumsum([0, *(len(term.point) for term in self._terms)])
+        self._priors = [(part, prior) for part, term in self._parts() if (prior := term.prior()) is not None]
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        y, log_jacobian = self._forward(point)
+        return self._total(point, *self.likelihood(y), log_jacobian)
+
+    def linearised(self) -> tuple[float, Floats, Preconditioner]:
+        """The value and the gradient at `start`, and what stands for the inverse Hessian there."""
+        each, score = self.likelihood(self.output)
+        if self._source.white:
+            precondition = self._by_blocks()
+        else:
+            gradients = _backward(self._terms, score, len(self._batch))
+            hessians = self._hessians(gradients.shape[1])
+            self._distrust(gradients, hessians)
+            precondition = np.linalg.inv(self._assembled(hessians)).__matmul__
+        return *self._total(self.start, each, score, self._forward(self.start)[1]), precondition
+
+    def fit(self, point: Floats, value: float) -> Fit:
+        self._forward(point)
+        chain = self._chain.using(*(term.stage() for term in self._terms))
+        return Fit(chain, self._batch.frames, value / self._weights.sum(), self)
+
+    def gradients(self, batch: Batch, source: Source) -> Floats:
+        """Those of each of other segments' own J, at the last point: (segments, parameters).
+
+        Parameters that belong to a segment are not among them.
+        """
+        terms = [term for term in self._terms if not term.local]
+        fixed = self._chain.using(*(term.stage() for term in self._terms if term.local)).stages[: -len(terms)]
+        x, likelihood = Chain(fixed).apply(batch), likelihood_of(self._chain, batch, source)
+        for term in terms:
+            x = term.forward(x, likelihood.usable)[0]
+        likelihood.adapt(x, 1, None)
+        return _backward(terms, likelihood(x)[1], len(batch))
+
+    def _parts(self) -> list[tuple[slice, Term]]:
+        return list(zip(map(slice, self._ends, self._ends[1:]), self._terms, strict=True))
+
+    def _forward(self, point: Floats) -> tuple[Signal, float]:
+        x, log_jacobian = self._input, 0.0
+        for part, term in self._parts():
+            if not np.array_equal(term.point, point[part]):
+                term.move(point[part])
+            x, own = term.forward(x, self._weights)
+            log_jacobian += own
+        self.output = x
+        return x, log_jacobian
+
+    def _total(self, point: Floats, each: Floats, score: Signal, log_jacobian: float) -> tuple[float, Floats]:
+        if not self._source.white:
+            each, score = each * self._trust, score * self._trust.astype(np.float32).repeat(self._batch.length)
+        value, (gradient,) = each.sum() - log_jacobian, _backward(self._terms, score, 1)
+        for part, prior in self._priors:
+            gradient[part] += (pull := prior @ point[part])
+            value += point[part] @ pull / 2
+        return value, gradient
+
+    def _by_blocks(self) -> Preconditioner:
+        """With a white output, curves and weights hardly interact (Bussgang's theorem)."""
+        blocks, information = [], self.likelihood.information()
+        for part, term in reversed(self._parts()):
+            steps, information = term.preconditioner(information, self.visible)
+            blocks.append((part, steps))
+        return lambda g: np.concatenate(
+            [(steps @ g[part].reshape(len(steps), -1, 1)).ravel() for part, steps in blocks[::-1]]
+        )
+
+    def _hessians(self, columns: int) -> Floats:
+        """Each segment's, by Gauss-Newton, in the columns of its gradient."""
+        hessians, first = np.zeros((len(self._batch), columns, columns)), 0
+        nothing = Tangents(np.empty((self._batch.frames, 0), np.float32), np.empty(0, int))
+        tangents: Sequence[Tangents] = [nothing] * len(self._input)
+        for term in self._terms:
+            outputs = term.tangents(tangents, first, hessians)
+            first += len(term.point) - max(0, term.local - 1)
+            tangents = outputs if term is self._terms[-1] else list(outputs)  # the last are the largest
+        for channel, (values, own) in enumerate(tangents):
+            hessians[:, own[:, None], own] += self.likelihood.curvature(channel, values)
+        return hessians
+
+    def _distrust(self, gradients: Floats, hessians: Floats) -> None:
+        """Weigh each segment by what parameters of its own would gain it."""
+        ridge = 0.1 * np.eye(hessians.shape[1])
+        misfits = np.einsum("si,si->s", gradients, np.linalg.solve(hessians + ridge, gradients[..., None])[..., 0])
+        used = self._weights.reshape(len(misfits), -1).any(1) & (misfits >= 0)
+        trust = used * (1 + np.abs(misfits) / (np.median(misfits[used]) + 1e-9)) ** -DISTRUST
+        self._trust = trust / trust[used].mean()
+        self._weights = self.likelihood.usable * self._trust.astype(np.float32).repeat(self._batch.length)
+
+    def _assembled(self, hessians: Floats) -> Floats:
+        local, shared = self.local, slice(bool(self.local), None)
+        hessians = hessians * self._trust[:, None, None]
+        whole = np.diag(1 + 1e12 * self._pinned)  # the 1 pins the scales that J leaves free
+        whole[local:, local:] += hessians[:, shared, shared].sum(0)
+        whole[:local, :local] += np.diag(hessians[:local, 0, 0])
+        whole[:local, local:] = hessians[:local, 0, shared]
+        whole[local:, :local] = whole[:local, local:].T
+        for part, prior in self._priors:
+            whole[part, part] += prior
+        return whole
+
+
+def _backward(terms: Sequence[Term], score: Signal, pieces: int) -> Floats:
+    gradients = []
+    for term in reversed(terms):
+        score, gradient = term.backward(score, pieces, further=term is not terms[0])
+        gradients.append(gradient)
+    return np.concatenate(gradients[::-1], 1)

@@ -1,0 +1,80 @@
+"""Cuts the sliding window into segments on a fixed grid, and leaves out those that hold no signal."""
+
+import numpy as np
+
+from streambss.numerics import Floats
+from streambss.numerics.batch import Batch
+from streambss.numerics.compiled import kernel
+from streambss.numerics.window import Window
+from streambss.sources.base import Source
+
+CLICK = 0.25  # of a segment's squared second differences: a sample of sound that holds more is a click
+SUMMED = 200  # segments, about 4 s, about whose mean the running sum is taken
+SURROUNDINGS = 128  # frames drawn for each segment
+GOLDEN = (5**0.5 - 1) / 2  # its multiples make a draw that is even, and the same on every run
+
+
+class Cutter:
+    """For sound it also keeps the stream's running sum, from which AC coupling is undone."""
+
+    def __init__(self, source: Source, channels: int) -> None:
+        self._source, self._means = source, np.empty((channels, 0))  # of the last segments; NaN where silent
+        self._rest, self._sounding = 0.0, 0
+
+    def cut(self, window: Window, first: int, new: bool = False) -> Batch:
+        """The whole segments from `first` on that `window` holds. Each must be cut once as `new`, in its turn."""
+        source, span = self._source, self._source.span
+        end = window.count - window.count % span
+        count = max(0, end - max(first, window.count - window.held)) // span
+        segments = window.until(end).latest(count * span).reshape(len(window.ring), count, span)
+        moving, means, sharpest = _survey(segments)
+        sounding, integrals = moving.any(0), np.zeros(segments.shape[:2])
+        surroundings = np.empty((count, 2, 0 if source.white else SURROUNDINGS))
+        if not source.white and count:
+            if new:
+                self._sounding = min(self._sounding + int(sounding.sum()), 15 * SUMMED)
+                self._rest += float(np.sum(means[0, sounding] - self._rest)) / max(1, self._sounding)
+                self._means = np.concatenate([self._means, np.where(sounding, means, np.nan)], 1)[:, -SUMMED:]
+            excess, known = span * np.nan_to_num(self._means - self._rest), min(count, self._means.shape[1])
+            sums = np.cumsum(excess, 1) - excess
+            integrals[:, count - known :] = (sums - sums.mean(1, keepdims=True))[:, sums.shape[1] - known :]
+            _draw(segments[0], integrals[0], self._rest, surroundings)
+            sounding &= (sharpest < CLICK).all(0)
+        batch = Batch(
+            segments, end - span * np.arange(count, 0, -1), integrals, surroundings, source.stride, self._rest
+        )
+        return batch if sounding.all() else batch[sounding]
+
+
+@kernel
+def _survey(segments: Floats) -> Floats:
+    """For each channel and segment: whether both halves move, the mean, and the largest share of the bends' power."""
+    figures, half = np.empty((3, *segments.shape[:2])), segments.shape[2] // 2
+    for channel in range(segments.shape[0]):
+        for k in range(segments.shape[1]):
+            x, early, late, total, sharpest, bends = segments[channel, k], False, False, 0.0, 0, 1e-300
+            for i in range(half):
+                early, late = early | (x[i] != x[0]), late | (x[half + i] != x[half])
+                total += x[i] + x[half + i]
+            for i in range(len(x) - 2):
+                bend = (x[i + 2] - 2 * x[i + 1] + x[i]) ** 2
+                # Positive floats are ordered as their bits are, and a maximum of integers vectorises.
+                sharpest, bends = max(sharpest, np.float64(bend).view(np.int64)), bends + bend
+            figures[0, channel, k], figures[1, channel, k] = early and late, total / len(x)
+            figures[2, channel, k] = np.int64(sharpest).view(np.float64) / bends
+    return figures
+
+
+@kernel
+def _draw(segments: Floats, integrals: Floats, rest: float, draws: Floats) -> None:
+    """For each segment, frames from all over `segments`, and the running sum at them."""
+    sums = np.empty(segments.shape)
+    for k in range(len(segments)):
+        total = integrals[k]
+        for i in range(segments.shape[1]):
+            sums[k, i], total = total, total + (segments[k, i] - rest)
+    x, running = segments.ravel(), sums.ravel()
+    for k in range(len(draws)):
+        for i in range(SURROUNDINGS):
+            at = int((i + (i * i + k) * GOLDEN % 1) / SURROUNDINGS * len(x))
+            draws[k, 0, i], draws[k, 1, i] = x[at], running[at]

@@ -1,0 +1,129 @@
+"""The one store of signal to learn from: the sliding window, its running histograms, and sound's best segments."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streambss.learn.cutter import GOLDEN, Cutter
+from streambss.numerics import Floats, Integers
+from streambss.numerics.batch import Batch
+from streambss.numerics.histogram import Histogram
+from streambss.numerics.window import Window
+from streambss.sources.base import Source
+
+SURVEYED = 4096  # frames that stand for all, at most
+VARIED = 200  # segments, about 4 s. Until sound has varied for so long, a curve may only simplify its one note
+NEW = 0.06  # a segment is wholly unlike the last few if it travels this much more or less than each
+AUDIBLE = 0.04  # of the loud segments' height: one that is lower does not count
+
+
+class Excerpts:
+    """Holds the frames from `since` on.
+
+    Of a white source the newest are as good as any. Of sound it keeps the loudest either way, which are rare and
+    alone show the ends of a curve, and a draw from the rest.
+    """
+
+    def __init__(self, source: Source, channels: int, since: int) -> None:
+        self._source, self._cutter, self._seen = source, Cutter(source, channels), since
+        empty = Window.over(np.empty((channels, 0)))
+        self._kept = self._cutter.cut(empty, 0)
+        self._notes = np.empty((3, 0))  # of the last segments: where each begins, its height, and how far it travels
+        self.heard = 0
+        """The frames of signal in what was last taken in."""
+        self.forget(since, empty)
+
+    def forget(self, onset: int, window: Window) -> None:
+        """Drop the frames before `onset`."""
+        self.since = self._counted = onset
+        self._kept, self._notes = self._kept[self._kept.starts >= onset], self._notes[:, self._notes[0] >= onset]
+        self._histograms = [Histogram(self._source.capacity) for _ in window.ring]
+        self._survey, self._every = np.empty((len(window.ring), 0)), 1
+        self._extremes, self.louder = np.full((2 * len(window.ring), 1), -np.inf), False
+        """Whether the sound has gone beyond all of the last batch."""
+        if not self._source.white:
+            self._add_to_survey(self._cutter.cut(window, onset))
+
+    def take(self, window: Window) -> Batch:
+        """Take in what is new, and give a probe of it."""
+        source, unseen = self._source, self._seen
+        self._seen = window.count - window.count % source.span
+        if source.white:  # with a segment to spare at each end, where a filter wraps round
+            probe = self.since_frame(window, max(unseen, self._seen - source.first) - 2 * source.span)
+            self.heard = max(0, self._seen - unseen) * (len(probe) > 2)
+            return probe
+        new = self._cutter.cut(window, unseen, new=True)
+        self.heard = new.frames
+        if len(new):
+            self._kept = self._best(self._kept + new, source.capacity)
+            self._add_to_survey(new)
+            self.louder |= bool((new.extremes > self._extremes).any())
+            self._extremes = np.maximum(self._extremes, new.extremes.max(1, keepdims=True))
+            notes = new.starts, new.extremes.sum(0), np.abs(np.diff(new.segments)).sum((0, 2))
+            self._notes = np.concatenate([self._notes, notes], 1)[:, -5 * VARIED :]
+        return self._best(new, source.first)
+
+    def batch(self, window: Window) -> Batch:
+        """All that a fit may look at."""
+        batch, self.louder = self._gathered(window, self.since), False
+        if not (self._source.white and len(batch)):
+            return batch
+        for histogram, fresh in zip(self._histograms, batch.segments, strict=True):
+            histogram.add(fresh[np.searchsorted(batch.starts, self._counted) :].ravel())
+        self._counted = int(batch.starts[-1]) + 1
+        return replace(batch, maps=tuple(histogram.gaussianizer() for histogram in self._histograms))
+
+    def since_frame(self, window: Window, first: int) -> Batch:
+        """Every segment from `first` on that the window still holds."""
+        return self._cutter.cut(window, max(first, self.since))
+
+    def around(self, onset: int, window: Window, count: int) -> tuple[Batch, Batch]:
+        """The best `count` segments before `onset`, and those from there on."""
+        sides = self._kept[self._kept.starts < onset], self._gathered(window, onset)
+        return self._best(sides[0], count * self._source.length), self._best(sides[1], count * self._source.length)
+
+    def survey(self, batch: Batch) -> Batch:
+        """A fair sample of the frames, since those kept of a sound are not."""
+        return batch.latest(SURVEYED // 2) if self._source.white else Batch.of(self._survey, self._survey.shape[1])
+
+    def scarcity(self, since: int = 0) -> float:
+        """The factor on a floor while little varied sound has been heard, from `since` on."""
+        _, heights, travels = self._notes[:, self._notes[0] >= since]
+        if not len(heights):
+            return VARIED**3
+        earlier = np.append(np.zeros(4), travels)
+        changes = np.min([np.abs(travels - earlier[lag : lag + len(travels)]) for lag in range(4)], 0)
+        audible = heights > AUDIBLE * np.sort(heights)[-1 - len(heights) // 20]  # not the loudest, which may be a bang
+        return float(1 + (VARIED / max(1, audible @ np.minimum(1, changes / (NEW * travels)) ** 3)) ** 3)
+
+    def _gathered(self, window: Window, since: int) -> Batch:
+        """The best of the segments from `since` on, less any that pass nine in ten of the rest by a whole range."""
+        source = self._source
+        recent = self.since_frame(
+            window, max(since, window.count - source.capacity - source.span) if source.white else since
+        )
+        older = self._kept[(self._kept.starts >= since) & (self._kept.starts < recent.starts.min(initial=window.count))]
+        batch = self._best(older + recent if len(older) else recent, source.capacity)
+        if not len(batch):
+            return batch
+        extremes = batch.extremes.reshape(2, -1, len(batch))
+        usual = np.sort(extremes)[..., [-1 - len(batch) // 10]]
+        wild = (extremes - usual > usual.sum(0)).any((0, 1))
+        return batch[~wild] if wild.any() else batch
+
+    def _add_to_survey(self, new: Batch) -> None:
+        frames = new.segments.reshape(len(new.segments), -1)
+        self._survey = np.concatenate([self._survey, frames[:, self._every // 2 :: self._every]], 1)
+        while self._survey.shape[1] > SURVEYED:
+            self._survey, self._every = self._survey[:, ::2], 2 * self._every + 1
+
+    def _best(self, batch: Batch, frames: int) -> Batch:
+        if self._source.white or batch.frames <= frames:
+            return batch.latest(frames)
+        luck = np.sqrt(batch.extremes.sum(0)) * (batch.starts / self._source.span * GOLDEN % 1)
+        ranks = np.minimum(len(batch.extremes) * _ranks(batch.extremes).min(0), _ranks(luck))
+        return batch[np.sort(ranks.argsort(kind="stable")[: frames // batch.length])]
+
+
+def _ranks(merits: Floats) -> Integers:
+    return np.argsort(-merits, kind="stable").argsort()

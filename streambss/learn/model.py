@@ -1,0 +1,83 @@
+"""What the tracker asks of a model: its stages, its source, its starts, and the hypotheses to choose among."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from streambss.learn.criterion import Fit
+from streambss.learn.excerpts import Excerpts
+from streambss.learn.solver import solve
+from streambss.numerics.batch import Batch
+from streambss.numerics.window import Window
+from streambss.path.layout import Layout
+from streambss.settings import Settings
+from streambss.sources.base import Source
+from streambss.stages.chain import Chain
+from streambss.status import State
+
+
+class Diagnosis(NamedTuple):
+    state: State
+    reason: str
+    lasting: bool = True
+    """Whether it stands until the change test says otherwise. If not, the newest frames are looked into anew."""
+    holds: bool = False
+    """Whether an earlier inverse stays in use."""
+    successor: "type[Model] | None" = None
+    """The model that suits this signal instead."""
+
+
+class Hypothesis(NamedTuple):
+    """One explanation of the signal. It is played if its diagnosis is "settled"."""
+
+    diagnosis: Diagnosis
+    restrict: Callable[[Batch, Fit], Chain | None] = lambda batch, fit: fit.chain
+    """Its chain, from the free fit to a batch. `None` if that fit rules it out."""
+    floor: float = 0.0
+    """The evidence that the source model's bias alone can give it."""
+
+
+class Model(ABC):
+    """Serves one channel, or all together. It is deterministic and can be pickled."""
+
+    source: Source
+
+    def __init__(self, settings: Settings, layout: Layout, start: Chain) -> None:
+        self.settings, self.identity = settings, Chain.identity(layout.stages, layout.group)
+
+    @classmethod
+    @abstractmethod
+    def layout(cls, settings: Settings, offline: bool) -> Layout:
+        """Spend the latency that `settings` allow, or any if `offline`. Raise `SettingError` on unfit settings."""
+
+    def listen(self, window: Window, playing: Chain) -> int | None:
+        """Learn what needs every frame. Gives the onset of a change that this shows."""
+        return None
+
+    def outdated(self, fit: Fit) -> bool:
+        """Whether to go on from `fit` now, and not only when the signal has grown."""
+        return False
+
+    @abstractmethod
+    def fit(self, batch: Batch, before: Fit | None, final: bool) -> tuple[Fit, Diagnosis | None]:
+        """The best fit, from `before` or from the model's starts, and what stands in its way, if anything does."""
+
+    def refit(self, batch: Batch, fit: Fit, rounds: int = 1) -> Fit:
+        """`fit`, moved to the optimum for other segments of the same stream."""
+        return solve(batch, fit, self.source, rounds=rounds)
+
+    @abstractmethod
+    def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
+        """The simplest first."""
+
+    @abstractmethod
+    def rival_floor(self, chain: Chain, frames: int) -> float:
+        """The evidence that `chain` may show on the `frames` it was fitted to, against one that is as good."""
+
+    @abstractmethod
+    def finish(self, chain: Chain, playing: Chain, settled: bool, batch: Batch, survey: Batch) -> Chain:
+        """A hypothesis's chain in the units of the output, fit to follow the one that is `playing`."""
+
+    def describe(self, chain: Chain, diagnosis: Diagnosis) -> Diagnosis:
+        """What to say while a finished `chain` plays."""
+        return diagnosis

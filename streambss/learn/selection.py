@@ -1,0 +1,138 @@
+"""The one test by which a chain replaces another: their likelihood ratio, on segments that it was not fitted to."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Self
+
+import numpy as np
+
+from streambss.learn.criterion import Fit, likelihood_of, spared
+from streambss.learn.model import Hypothesis, Model
+from streambss.numerics import Floats
+from streambss.numerics.batch import Batch
+from streambss.sources.base import Source
+from streambss.stages.chain import Chain
+
+STANDARD_ERRORS = 2.0  # an error rate of 2%, and far less for a needless parameter, which loses when held out
+MOST_LEAD = 0.5  # nats a frame: no one segment proves more
+STAYING = 0.3  # a proven hypothesis stands on this share of its floor, so that the choice does not flicker
+
+
+class Evaluation:
+    """Chains on segments. Each fold is a chain, the batch that it is evaluated on, and the one that it learned from."""
+
+    def __init__(self, source: Source, *folds: tuple[Chain, Batch, Batch]) -> None:
+        self._source = source
+        self._folds = [(chain, batch, train, chain.apply(batch)) for chain, batch, train in folds]
+
+    @classmethod
+    def of(cls, chain: Chain, batch: Batch, source: Source) -> Self:
+        return cls(source, (chain, batch, batch))
+
+    def beats(self, other: Self, floor: float) -> bool:
+        """Whether its evidence against `other` is above `floor`."""
+        if not self._source.white and MOST_LEAD * self._differences(other).sum() <= floor:  # spares the costs
+            return False
+        return self.evidence(other) > floor
+
+    def evidence(self, other: Self) -> float:
+        """In nats a frame. For a white source it is a lower bound on the mean lead.
+
+        No sound is quite autoregressive, so there a freer chain always leads a little, however long the signal. But
+        on clean sound the lead is small or the two outputs are nearly the same, and under real distortion both grow
+        together. So the evidence is the lead where the outputs differ, times how much they do.
+        """
+        leads = self.leads(other)
+        if self._source.white:
+            return float(leads.mean() - STANDARD_ERRORS * leads.std() / np.sqrt(len(leads)))
+        differences = self._differences(other)
+        weights = self.costs[1] * np.sqrt(differences)
+        return float(differences.sum() * (weights @ leads) / (weights.sum() + 1e-300))
+
+    def leads(self, other: Self) -> Floats:
+        """In each segment, in nats a frame."""
+        return np.asarray(other.costs[0] - self.costs[0]).clip(-MOST_LEAD, MOST_LEAD)
+
+    @cached_property
+    def costs(self) -> Floats:
+        """J of each segment in nats a frame, and the frames of each that it counts."""
+        parts = []
+        for chain, batch, train, y in self._folds:
+            source = self._source
+            if source.white:
+                source = source.given(y if train is batch else chain.apply(train))
+            likelihood = likelihood_of(chain, batch, source)
+            likelihood.adapt(y, 1, None)
+            usable = likelihood.usable.reshape(len(batch), -1)
+            total = likelihood(y)[0] - (likelihood.usable * chain.log_jacobian(batch)).reshape(usable.shape).sum(1)
+            parts.append([total / np.maximum(counts := usable.sum(1), 1), counts])
+        return np.concatenate(parts, 1)
+
+    @cached_property
+    def _outputs(self) -> list[Floats]:
+        """Some frames of each fold: (channels, segments, frames), with no mean, and 0 where the input was clipped."""
+        parts = []
+        for chain, batch, _, output in self._folds:
+            y = output[:, ::8].reshape(len(output), len(batch), -1)
+            known = spared(chain, batch.samples[:, ::8]).reshape(y.shape[1:])
+            parts.append(known * (y - y.mean(2, float, keepdims=True)))
+        return parts
+
+    def _differences(self, other: Self) -> Floats:
+        """The share of all the energy by which each segment differs, at the best gain."""
+        squares = []
+        for ours, theirs in zip(self._outputs, other._outputs, strict=True):
+            own, shared, others = ((a * b).mean((1, 2), keepdims=True) + 1e-300 for a, b in _pairs(ours, theirs))
+            squares.append((np.square(ours - shared / others * theirs) / own).mean((0, 2)))
+        return np.concatenate(squares) / sum(map(len, squares))
+
+
+def select(model: Model, hypotheses: Sequence[Hypothesis], batch: Batch, fit: Fit, proven: int) -> tuple[int, Chain]:
+    """The index and the chain of the last hypothesis that beats the best before it.
+
+    Any beyond the one that is `proven` must do so held out. For sound, it must first do so on the fit's own segments.
+    """
+    chains = [cache(lambda each=each: each.restrict(batch, fit)) for each in hypotheses]
+    if model.source.white:
+        tried = [index for index in range(proven, len(hypotheses)) if chains[index]()]
+    else:
+        own = cache(lambda index: Evaluation.of(chains[index]() or fit.chain, batch, model.source))
+        best = _best(hypotheses, range(len(hypotheses)), own, proven)
+        tried = list(range(min(proven, best), best + 1))
+    chosen = _best(hypotheses, tried, cross_validation(model, hypotheses, batch, fit), -1)
+    played = chains[chosen]() if hypotheses[chosen].diagnosis.state == "settled" else None
+    return chosen, played or model.identity
+
+
+def cross_validation(
+    model: Model, hypotheses: Sequence[Hypothesis], batch: Batch, fit: Fit
+) -> Callable[[int], Evaluation]:
+    """Evaluates a hypothesis, by its index, on each half of `batch` after a fit to the other half."""
+    batch = batch.latest(model.source.firm)
+    halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    fits = cache(lambda half: model.refit(halves[half], fit))
+
+    def fold(hypothesis: Hypothesis, half: int) -> tuple[Chain, Batch, Batch]:
+        chain = hypothesis.restrict(halves[half], fits(half)) or fits(half).chain
+        return chain.extended().using(*fit.chain.local), halves[1 - half], halves[half]
+
+    return cache(lambda index: Evaluation(model.source, fold(hypotheses[index], 0), fold(hypotheses[index], 1)))
+
+
+def beats(ours: Chain, theirs: Chain, batch: Batch, source: Source, floor: float) -> bool:
+    return Evaluation.of(ours, batch, source).beats(Evaluation.of(theirs, batch, source), floor)
+
+
+def _best(
+    hypotheses: Sequence[Hypothesis], tried: Sequence[int], evaluate: Callable[[int], Evaluation], proven: int
+) -> int:
+    chosen = tried[0]
+    for index in tried[1:]:
+        floor = (hypotheses[index].floor - hypotheses[chosen].floor) * (STAYING if index <= proven else 1)
+        if evaluate(index).beats(evaluate(chosen), floor):
+            chosen = index
+    return chosen
+
+
+def _pairs(a: Floats, b: Floats) -> list[tuple[Floats, Floats]]:
+    return [(a, a), (a, b), (b, b)]

@@ -1,0 +1,45 @@
+"""What no blind method can know is taken from the chain before, so that the output holds still: sign, delay and order.
+
+So is the gain, within the slack that a model allows.
+"""
+
+import numpy as np
+
+from streambss.numerics import Floats, Samples
+from streambss.numerics.batch import Batch
+from streambss.stages.chain import Chain
+from streambss.stages.linear import Linear
+
+COMPARED = 2048  # frames on which two chains are compared
+
+
+def aligned(chain: Chain, reference: Chain, probe: Batch, ahead: int) -> Chain:
+    """`chain`, with the output that is most like that of `reference` and looks no more than `ahead`."""
+    if not (linear := chain.find(Linear)):
+        return chain
+    probe = probe.latest(COMPARED)
+    return chain.using(linear.aligned(chain.apply(probe), reference.apply(probe), ahead))
+
+
+def matching(y: Samples, before: Samples, slack: float) -> Floats:
+    """The gains, within a factor of 1 + `slack` of 1, that make each channel of `y` as loud as it was `before`."""
+    return np.asarray(np.clip(before.std(1, float) / (y.std(1, float) + 1e-300), 1 / (1 + slack), 1 + slack))
+
+
+def likeness(a: Samples, b: Samples) -> Floats:
+    """The squared correlation of each channel of `a` with each of `b`; 0 for a constant one."""
+    a, b = (x - x.mean(1, dtype=float, keepdims=True) for x in (a, b))
+    return np.asarray((a @ b.T) ** 2 / (np.outer(np.vecdot(a, a), np.vecdot(b, b)) + 1e-300))
+
+
+def difference(first: Chain, second: Chain, probe: Batch) -> float:
+    """The share of an output's power by which two chains differ, at the best gain, in the channel where they do most."""
+    probe = probe.latest(COMPARED)
+    return float(1 - np.diag(likeness(first.apply(probe), second.apply(probe))).min())
+
+
+def distortion_db(chain: Chain, survey: Batch) -> tuple[float, ...]:
+    """The SDR of each channel of the input, against the output that it is most like."""
+    timeless = Chain(tuple(stage for stage in chain.stages if not stage.is_local))  # a survey's frames lie far apart
+    shares = likeness(survey.samples, timeless.apply(survey)).max(1).clip(1e-6, 1 - 1e-12)
+    return tuple(map(float, 10 * np.log10(shares / (1 - shares))))

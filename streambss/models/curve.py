@@ -1,0 +1,195 @@
+"""`curve`: sound passed a curve, and perhaps then AC coupling. What a flat part of the curve has lost is rebuilt."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from streambss.learn import steady
+from streambss.learn.criterion import Fit, spared
+from streambss.learn.excerpts import Excerpts
+from streambss.learn.model import Diagnosis, Hypothesis, Model
+from streambss.learn.rails import RailFinder
+from streambss.learn.selection import Evaluation
+from streambss.learn.solver import ROUNDS, solve
+from streambss.models import shapes
+from streambss.numerics.batch import Batch
+from streambss.numerics.curve import Curve
+from streambss.numerics.window import Window
+from streambss.path import rebuild
+from streambss.path.layout import Layout
+from streambss.path.level import MAX_NOTICE
+from streambss.settings import Settings
+from streambss.sources.sound import CAPACITY, Autoregressions, Sound
+from streambss.stages.chain import Chain
+from streambss.stages.coupling import OFFSET_SPREAD, Coupling, running_sums
+from streambss.stages.curves import Curves
+from streambss.stages.rails import Rails
+
+LATENCY_SECONDS, NOTICE_SECONDS, FADE_SECONDS = 0.01, 0.001, 0.03
+# The floors, from benchmarks/floors.py. A voice or an instrument is lopsided itself, and so that takes more.
+SYMMETRIC_FLOOR, LOPSIDED_FLOOR = 1e-5, 1.5e-4
+RIVAL_FLOOR, COUPLED_RIVAL_FLOOR = 6e-5, 2e-2  # for a curve fitted to one passage. Offsets blur the comparison
+PREDICTION_GAIN = 0.25  # nats a sample: with less to predict, a fit would only make the signal Gaussian
+COUPLING_HZ = 0.7, 40  # the corners looked for
+COUPLING_FLOOR = 0.01  # nats a sample that a coupling, with its offset for each segment, must earn
+STOP_SLOPE = 5  # an end of the inverse that is steeper is where the system saturates
+OVER_RAILS = 1.3  # how much higher than the rails most rebuilt peaks stand
+GAIN_SLACK = 0.1  # once settled, the small-signal gain may stray this far from 1, so that loud passages hold still
+
+_STRAIGHT = Diagnosis(
+    "clean", "no curve explains the signal better than none: it is clean, or a filter or a room has blurred the curve"
+)
+_NOISE = Diagnosis(
+    "unidentifiable", "the signal is too like noise or a synthetic wave to show a curve, so it passes unchanged"
+)
+_HURRIED = Diagnosis("unidentifiable", "the signal is clipped, but the latency allowed is too short to rebuild it")
+
+
+class SoundCurve(Model):
+    def __init__(self, settings: Settings, layout: Layout, start: Chain) -> None:
+        super().__init__(settings, layout, start)
+        self.source, self._rebuilds = _source(settings), layout.rebuild > 0
+        self._finder = RailFinder(settings.rate, start[Rails])
+        self._coupling, self._reviewed = start[Coupling], 0
+
+    @classmethod
+    def layout(cls, settings: Settings, offline: bool) -> Layout:
+        settings.refuse("update", "taps", "step", "start")
+        allowed = settings.latency_bound(int(LATENCY_SECONDS * settings.rate))
+        notice = 0 if offline else min(int(NOTICE_SECONDS * settings.rate), allowed, MAX_NOTICE)
+        return Layout(
+            (Rails, Coupling, Curves),
+            group=1,
+            memory=_source(settings).memory,
+            fade=max(16, min(round(FADE_SECONDS * settings.rate), 8192)),
+            partners=2 if settings.channels == 2 else 1,
+            rebuild=rebuild.lookahead(settings.rate, None if offline else allowed - notice),
+            level=notice,
+        )
+
+    def listen(self, window: Window, playing: Chain) -> int | None:
+        return self._finder.listen(window, keep=not playing[Curves].is_identity)
+
+    def outdated(self, fit: Fit) -> bool:
+        return fit.chain[Rails].bounds != self._finder.rails.bounds
+
+    def fit(self, batch: Batch, before: Fit | None, final: bool) -> tuple[Fit, Diagnosis | None]:
+        chain = (before.chain if before else self.identity.using(self._coupling)).using(self._finder.rails)
+        fit = solve(batch, Fit(chain), self.source, rounds=ROUNDS if final else 3)
+        age = int(batch.starts[-1] - batch.starts[0])
+        if fit.frames and (final or not before or age >= 2 * self._reviewed):
+            self._reviewed, fit = age, self._reconsidered(batch, fit)
+            self._coupling = Coupling(fit.chain[Coupling].corner)
+        if not fit.criterion:
+            return fit, _NOISE._replace(lasting=False)
+        assert isinstance(likelihood := fit.criterion.likelihood, Autoregressions)
+        return fit, _NOISE if likelihood.prediction_gain() < PREDICTION_GAIN else None
+
+    def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
+        scarcity = excerpts.scarcity()
+        return [
+            Hypothesis(_STRAIGHT, lambda batch, fit: fit.chain.using(self.identity[Curves])),
+            Hypothesis(Diagnosis("settled", "a symmetric curve"), partial(_shaped, True), scarcity * SYMMETRIC_FLOOR),
+            Hypothesis(Diagnosis("settled", "a lopsided curve"), partial(_shaped, False), scarcity * LOPSIDED_FLOOR),
+        ]
+
+    def rival_floor(self, chain: Chain, frames: int) -> float:
+        return COUPLED_RIVAL_FLOOR if chain[Coupling].corner else RIVAL_FLOOR
+
+    def finish(self, chain: Chain, playing: Chain, settled: bool, batch: Batch, survey: Batch) -> Chain:
+        rails, (curve,) = self._finder.rails if self._rebuilds else Rails(), chain[Curves].curves
+        if curve.is_identity:
+            rest, slack = float(np.median(survey.samples)), 0.02 * np.ptp(survey.samples)
+            rest = playing.rest if abs(rest - playing.rest) < slack else rest
+            swing = max((abs(rail - rest) for rail in rails.bounds if math.isfinite(rail)), default=0)
+            return replace(self.identity.using(rails), rest=rest, peak=OVER_RAILS * swing)
+        coupling = chain[Coupling]
+        rest = batch.rest if coupling.corner else chain.rest  # the servo holds a coupled output there
+        curve = Curve(curve.knots + (rest - chain.rest), curve.values + (rest - chain.rest))
+        low, high = np.where(curve.slopes[[0, -1]] > STOP_SLOPE, curve.knots[[0, -1]], [-math.inf, math.inf])
+        curves, gain = Curves((curve.extended(),)), np.ones(1)
+        if settled and not playing[Curves].is_identity:
+            new, old = (each.curves[0](survey.samples) for each in (curves, playing[Curves]))
+            gain = steady.matching(new, old, GAIN_SLACK)
+            # A step in the output's mean would thump.
+            curves = curves.scaled(
+                gain, rest - gain * rest if coupling.corner else old.mean(1, float) - gain * new.mean(1, float)
+            )
+        steps = np.diff(np.unique(batch.samples))
+        rails = replace(rails, noise=max(rails.noise, float(steps.min()) / math.sqrt(12)))
+        stages = rails, Coupling(coupling.corner, (float(low), float(high))), curves
+        return Chain(stages, rest, float(gain[0] * np.abs(curve.values - rest).max()))
+
+    def describe(self, chain: Chain, diagnosis: Diagnosis) -> Diagnosis:
+        if chain.is_identity:
+            return diagnosis if self._finder.rails.is_identity else _HURRIED
+        parts = [] if chain[Curves].is_identity else [diagnosis.reason]
+        if corner := chain[Coupling].corner:
+            parts.append(f"AC coupling at {corner * self.settings.rate / (2 * math.pi):.1f} Hz")
+        if rails := [f"{rail:.3g}" for rail in chain[Rails].bounds if math.isfinite(rail)]:
+            parts.append(f"clipping at {' and '.join(rails)}")
+        return Diagnosis("settled", f"undoing {', '.join(parts)}")
+
+    def _reconsidered(self, batch: Batch, fit: Fit) -> Fit:
+        """With a coupling if it had none, or without if it had one, should that fit better."""
+        least, most = (2 * math.pi * hertz / max(self.settings.rate, 4000) for hertz in COUPLING_HZ)
+        had = fit.chain[Coupling].corner
+        if not had and steady.likeness(batch.samples, fit.chain.apply(batch))[0, 0] > 0.999:  # no curve, no evidence
+            return fit
+        corner = 0 if had else _narrowest(batch, least, most)
+        if corner == had:
+            return fit
+        rival = solve(batch, Fit(fit.chain.using(Coupling(corner))), self.source, rounds=1 if had else 3)
+        plain, coupled = (rival, fit) if had else (fit, rival)
+        lead = self._curve_gain(batch, coupled.chain) - self._curve_gain(batch, plain.chain)
+        best = coupled if lead > COUPLING_FLOOR and least / 2 < coupled.chain[Coupling].corner < most else plain
+        return fit if best is fit else solve(batch, best, self.source)
+
+    def _curve_gain(self, batch: Batch, chain: Chain) -> float:
+        """What the curve itself gains. Any filter changes how well sound is predicted, which is no evidence for it."""
+        straight, bent = (
+            Evaluation.of(each, batch, self.source) for each in (chain.using(self.identity[Curves]), chain)
+        )
+        return float(np.mean(straight.costs[0] - bent.costs[0]))
+
+
+def _source(settings: Settings) -> Sound:
+    return Sound.at(settings.rate, settings.window or CAPACITY)
+
+
+def _shaped(symmetric: bool, batch: Batch, fit: Fit) -> Chain:
+    """The fit in the input's units, with a small-signal gain of 1 about its `rest`."""
+    inputs = (coupling := fit.chain[Coupling]).apply(batch.samples, batch)[0]
+    ordered = np.sort(inputs[spared(fit.chain, batch.samples)])
+    if not (fit.frames and len(ordered) and np.ptp(ordered)):
+        return fit.chain
+    curve, few = shapes.tamed(fit.chain[Curves].curves[0], ordered), ordered[:: max(1, len(ordered) // 256)]
+    segments, sure = inputs.reshape(len(batch), -1)[:, ::4], np.ones(len(batch))
+    if coupling.corner:
+        curve = shapes.capped(curve, ordered, 0.5 / OFFSET_SPREAD)  # a steeper end would only magnify their errors
+        # Only a segment that the curve bends shows its offset, but such a one is no fair sample. So it lends it.
+        bends = np.interp(segments, curve.knots[1:], np.log(curve.slopes + 1e-300)).var(1)
+        segments, sure = coupling.surroundings(batch), (bends / (1 + bends)) ** 2 + 1e-6
+    centre, doubt = shapes.resting_point(curve, segments, sure)
+    curve = shapes.symmetric(curve, few, centre, doubt) if symmetric else curve
+    return replace(fit.chain.using(Curves((shapes.anchored(curve, few, centre),))), rest=centre)
+
+
+def _narrowest(batch: Batch, least: float, most: float) -> float:
+    """The corner, or 0, whose undoing narrows the signal most: it levels the tilted tops that saturation left.
+
+    The likelihood's own minimum lies in a funnel, which Newton steps from afar do not find.
+    """
+    samples, sums, outer = batch.samples.reshape(len(batch), -1), running_sums(batch), max(1, len(batch) // 12)
+
+    def width(corner: float) -> float:
+        undone = samples + corner * sums
+        return float(np.sort(undone.max(1))[-outer:].sum() - np.sort(undone.min(1))[:outer].sum())
+
+    best, narrowest, trial = 0.0, width(0), least
+    while trial <= most and (narrower := width(trial)) < narrowest:  # the width is convex
+        best, narrowest, trial = trial, narrower, 1.25 * trial
+    return best

@@ -1,0 +1,50 @@
+"""One channel's samples, placed between the knots of a curve once so that every curve on those knots is cheap."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streambss.numerics import Floats, Signal
+from streambss.numerics.compiled import bare_kernel
+from streambss.numerics.curve import Curve, locate
+
+Index = NDArray[np.uint32]
+
+
+class Cells:
+    """A curve on these samples is a table with one value a knot."""
+
+    def __init__(self, samples: Floats, grid: Curve) -> None:
+        self.grid = grid
+        self.index, self.part = np.empty(len(samples), np.uint32), np.empty(len(samples), np.float32)
+        """Each sample's cell, and its place in that: from 0 to 1, unless it lies beyond the knots."""
+        _place(np.ascontiguousarray(samples, float), grid.edges, grid.knots, self.index, self.part)
+
+    def look_up(self, values: Floats, out: Signal) -> None:
+        _look_up(values.astype(np.float32), np.diff(values).astype(np.float32), self.index, self.part, out)
+
+    def sums(self, signal: Signal) -> Floats:
+        """(2, cells): the sums of `signal` in each cell, and of `signal` times the place in it."""
+        sums = np.zeros((2, len(self.grid.knots) - 1))
+        _sum(signal, self.index, self.part, sums)
+        return sums
+
+
+@bare_kernel
+def _place(samples: Floats, edges: Floats, knots: Floats, index: Index, part: Signal) -> None:
+    locate(samples, edges, index)
+    for n in range(len(samples)):
+        low, high = knots[index[n]], knots[index[n] + np.uint32(1)]
+        part[n] = min(max((samples[n] - low) / (high - low), -1e9), 1e9)
+
+
+@bare_kernel
+def _look_up(lows: Signal, rises: Signal, index: Index, part: Signal, out: Signal) -> None:
+    for n in range(len(out)):
+        out[n] = lows[index[n]] + part[n] * rises[index[n]]
+
+
+@bare_kernel
+def _sum(signal: Signal, index: Index, part: Signal, sums: Floats) -> None:
+    for n in range(len(signal)):
+        sums[0, index[n]] += signal[n]
+        sums[1, index[n]] += signal[n] * part[n]

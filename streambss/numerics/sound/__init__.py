@@ -1,1 +1,0 @@
-"""The curve under which a signal is most predictable: maximum likelihood with a short-term autoregressive source."""
