@@ -11,13 +11,17 @@ from matplotlib.figure import Figure
 
 import streambss
 from streambss import simulate
-from streambss.numerics.curve import Curve
-from streambss.numerics.histogram import Histogram
-from streambss.numerics.independence import matrices, newton, taps
-from streambss.numerics.independence.descent import descend
-from streambss.numerics.independence.fit import Batch, Fit
-from streambss.numerics.independence.stages import Filter, Matrix
+from streambss.learn.criterion import Criterion, Fit, likelihood_of
+from streambss.learn.solver import descend
+from streambss.models import taps
+from streambss.numerics.batch import Batch
+from streambss.numerics.histogram import gaussianizer
 from streambss.score import sdr
+from streambss.sources.independent import Independent
+from streambss.stages.chain import Chain
+from streambss.stages.curves import Curves
+from streambss.stages.filter import Filter
+from streambss.stages.matrix import Matrix
 
 RATE, SAMPLES, DELAY = 48_000, 1000, 32
 TABLE_1 = (
@@ -44,12 +48,6 @@ def two_humps(draw, distance, shape, rng):
     """The papers' STL or STG source, with unit variance."""
     s = draw(size=shape) + distance * rng.choice([-1, 1], shape)
     return (s - s.mean(0)) / s.std(0)
-
-
-def gaussianizer(samples):
-    histogram = Histogram(len(samples))
-    histogram.add(samples)
-    return histogram.gaussianizer()
 
 
 def section_6(folder):
@@ -106,21 +104,24 @@ def kurtosis(folder):
 
 def progress(s, e, initialised):
     """The SDR at each evaluation of the gradient, from one start. `s` and `e` are (frames, channels)."""
-    batch = Batch(e.T.copy(), tuple(map(gaussianizer, e.T)))
-    x, single = batch.gaussianized, e.shape[1] == 1
+    batch, single = Batch.of(e.T.copy(), len(e)), e.shape[1] == 1
+    curves, source = Curves(batch.gaussianizers), Independent.at(RATE, e.shape[1], None)
+    x = curves.apply(batch.samples)
     if initialised:
-        fit = Fit(batch.gaussianizers, taps.predictor(x, 10) if single else matrices.whitener(x))
+        fit = Fit(Chain((curves, taps.predictor(x, 10) if single else Matrix.whitening(x))))
     else:
-        fit = Fit((Curve.identity(),) * len(x), Filter(np.eye(1, 11)) if single else Matrix(np.eye(len(x))))
+        fit = Fit(Chain((Curves.identity(len(x)), Filter(np.eye(1, 11)) if single else Matrix.identity(len(x)))))
     scores = []
     for _ in range(4):
-        criterion = newton.Criterion(batch, fit.normalised(batch))
+        criterion = Criterion(batch, fit, source, likelihood_of(fit.chain, batch, source))
 
         def watched(point, criterion=criterion):
-            scores.append(sdr(s, criterion.fit(point).outputs(batch.samples).T, DELAY * single))
-            return criterion(point)
+            value = criterion(point)
+            scores.append(sdr(s, criterion.output.T, DELAY * single))
+            return value
 
-        fit = criterion.fit(descend(watched, criterion.precondition, criterion.start, 0.1 / len(e), 60, 1.0)[0])
+        scores.append(sdr(s, criterion.output.T, DELAY * single))
+        fit = criterion.fit(*descend(watched, criterion.start, *criterion.linearised(), 1.0, 0.1, 60))
     return np.array(scores)
 
 

@@ -36,9 +36,7 @@ class Restorer(Engine):
 
     def __init__(self, model: str = "curve", *, rate: float, channels: int = 1, **options: Unpack[Options]) -> None:
         super().__init__(Settings(model, rate, channels, **options), offline=True)
-        self._start: list[Finding] | None = None
-        self._leads = self._learner.findings
-        self._timelines: list[Timeline] = [deque([finding]) for finding in self._leads]
+        self._restart(None)
         self._gains = np.ones(channels)
 
     def learn(self, blocks: Iterable[ArrayLike]) -> None:
@@ -98,7 +96,8 @@ class Restorer(Engine):
         self._start, self._path = start, self._new_path()
         super()._restart(start)
         self._leads = self._learner.findings
-        self._timelines = [deque([finding]) for finding in self._leads]
+        self._timelines: list[Timeline] = [deque([finding]) for finding in self._leads]
+        self._earlier: list[Timeline] = [deque(maxlen=8) for _ in self._leads]
 
     def _new_path(self) -> SignalPath:
         """One that only listens, and lets the learner fall a stretch behind."""
@@ -115,8 +114,13 @@ class Restorer(Engine):
 
     def _note(self) -> None:
         """Each finding replaces what was thought before about the frames that it suits."""
-        for timeline, finding in zip(self._timelines, self._learner.findings, strict=True):
-            since = finding.since
+        for timeline, finding, earlier in zip(self._timelines, self._learner.findings, self._earlier, strict=True):
+            since, last = finding.since, timeline[-1]
+            if last.since < since < last.until:  # a change shows late, so the last fit has seen two systems
+                sound = (each for each in reversed(earlier) if (last.since + since) / 2 < each.until <= since)
+                timeline[-1] = replace(next(sound, last), since=last.since)
+            if not earlier or finding.until != earlier[-1].until:
+                earlier.append(finding)
             while timeline and (timeline[-1].since >= since or timeline[-1].chain is finding.chain):
                 since = min(since, timeline.pop().since)
             timeline.append(replace(finding, since=since if timeline else 0))

@@ -19,12 +19,15 @@ from streambss.settings import MAX_RATE, MIN_RATE, Settings
 from streambss.stages.base import Saved, numbers, require
 from streambss.stages.chain import Chain
 from streambss.stages.coupling import Coupling
-from streambss.stages.rails import Rails
+from streambss.stages.filter import Filter
+from streambss.stages.matrix import Matrix
+from streambss.stages.rails import NO_RAILS
 from streambss.status import STATES
 
 FORMAT, VERSION = "streambss state", 1
 MAX_BYTES = 1 << 23  # unpacked; the largest real state takes under 1 MB
-_ABSENT = {**Rails().saved(0), **Coupling().saved(0), "lead": 0}  # the format has these for every model
+# The format has these for every model, in this order.
+_ABSENT = dict.fromkeys(("coupling", "rest", "noise", "peak"), 0.0) | {"lead": 0, "stops": NO_RAILS, "rails": NO_RAILS}
 
 
 def save(path: str | os.PathLike[str], settings: Settings, findings: Sequence[Finding]) -> None:
@@ -98,6 +101,8 @@ def _finding(channels: Sequence[Saved], layout: Layout, ratio: float) -> Finding
     chain, first = Chain.restored(layout.stages, channels), channels[0]
     if coupling := chain.find(Coupling):  # it keeps its corner in hertz
         chain = chain.using(replace(coupling, corner=min(0.5, coupling.corner * ratio)))
+    for name, kind in ("taps", Filter), ("mix", Matrix):
+        require(name not in first or kind in layout.stages, f"it has {name}, for which its model has no stage")
     require(first["state"] in STATES, "a channel's state is unknown")
     known = all(channel["distortion_db"] is not None for channel in channels)
     distortion = tuple(float(numbers(channel, "distortion_db")) for channel in channels) if known else None

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 import threading
 import time
 from functools import cache
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 
 import streambss
 from streambss import Inverter, SettingError, SignalError, recordings, simulate
-from streambss.learner.learner import Learner
+from streambss.learn.learner import Learner
 from streambss.score import sdr
 
 RATE = 16_000
@@ -231,3 +233,41 @@ def test_a_failed_background_learner_is_reported_and_the_signal_goes_on(monkeypa
 def test_invert_passes_empty_tiny_and_constant_input(model, frames):
     x = np.full_like(distorted(model)[:frames], 0.5)
     np.testing.assert_array_equal(streambss.invert(x, rate=RATE, model=model), x, strict=True)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_nothing_compiles_after_the_warm_up(model):
+    """In a process of its own, where no other test has compiled anything."""
+    script = f"""
+import gc, numba, numpy as np, streambss
+from streambss import recordings, simulate
+
+def compiled():
+    return sum(len(each.signatures) for each in gc.get_objects() if isinstance(each, numba.core.dispatcher.Dispatcher))
+
+speech, channels = recordings.load("speech")[0][:60_000], 1 + ("{model}" == "pnl")
+sound = np.c_[speech, speech[::-1]] @ [[1, 0.4], [0.7, 1]]
+coupled = np.tanh(12 * sound) - 0.002 * np.cumsum(np.tanh(12 * sound) - np.tanh(12 * sound).mean(0), 0)
+white = (simulate.wiener, simulate.mixture)[channels - 1](simulate.source("uniform", (6000, 2)))
+for options in [{{}}] + [{{"update": "sfd"}}] * ("{model}" != "curve"):
+    inverter = streambss.Inverter("{model}", rate=48_000, channels=channels, **options)
+    inverter.warm_up()
+    before = compiled()
+    for x in white, 0 * white, white**3, sound.clip(-0.1, 0.1), coupled:
+        inverter.process(x[:, :channels].astype(np.float32))
+    assert compiled() == before, compiled() - before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_heap_is_frozen_whatever_the_interpreter_has_frozen_already():
+    """Python 3.12 starts with some objects frozen."""
+    script = """
+import gc
+gc.freeze()
+before = gc.get_freeze_count()
+import streambss
+streambss.Inverter("wiener", rate=8000, background=True).close()
+assert gc.get_freeze_count() > before + 10_000
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from streambss import recordings
-from streambss.numerics.fourier import analyse, plan, synthesise
 from streambss.path.rebuild import Rebuilder, lookahead
+from streambss.path.rebuild.fourier import analyse, plan, synthesise
 from streambss.score import sdr
 
 SPEECH, RATE = recordings.load("speech")
@@ -24,11 +24,19 @@ def rebuilder(rate=RATE, ms=None):
 
 
 def intervals(x, rails=(-RAIL, RAIL)):
-    return x, np.where(x <= rails[0], -np.inf, x), np.where(x >= rails[1], np.inf, x)
+    """The samples and their spread."""
+    return x, np.where(x <= rails[0], -np.inf, np.where(x >= rails[1], np.inf, 0))
 
 
-def through(stage, *arrays):
-    return stage.process(*(np.pad(array, (0, stage.lookahead)) for array in arrays))[stage.lookahead :]
+def processed(stage, x, spread):
+    x = x.copy()
+    stage.process(x, spread.copy())
+    return x
+
+
+def through(stage, x, spread):
+    padded = np.pad(x, (0, stage.lookahead)), np.pad(spread, (0, stage.lookahead), constant_values=np.nan)
+    return processed(stage, *padded)[stage.lookahead :]
 
 
 @pytest.mark.parametrize("length", [64, 448, 2048])
@@ -65,10 +73,10 @@ def test_only_clipped_samples_change_and_they_move_outwards_and_are_counted(ms):
     assert stage.rebuilt == clipped.sum()
 
 
-@pytest.mark.parametrize("spread", [None, 1e-5, 0.1])
+@pytest.mark.parametrize("spread", [0.0, 1e-5, 0.1])
 def test_with_no_sample_more_doubtful_than_the_rest_it_is_a_pure_delay(spread):
     stage = rebuilder(ms=9)
-    out = stage.process(SPEECH, *((None, None) if spread is None else (SPEECH - spread, SPEECH + spread)))
+    out = processed(stage, SPEECH, np.full_like(SPEECH, spread))
     np.testing.assert_array_equal(out, np.pad(SPEECH, (stage.lookahead, 0))[: len(SPEECH)])
 
 
@@ -78,16 +86,16 @@ def test_neither_blocks_nor_pickling_change_the_output(cuts, ms):
     arrays = intervals(CLIPPED[:RATE])
     stage, parts = rebuilder(ms=ms), []
     for block in zip(*(np.split(array, sorted(cuts)) for array in arrays), strict=True):
-        parts.append(stage.process(*block))
+        parts.append(processed(stage, *block))
         stage = pickle.loads(pickle.dumps(stage))
-    np.testing.assert_array_equal(np.concatenate(parts), rebuilder(ms=ms).process(*arrays))
+    np.testing.assert_array_equal(np.concatenate(parts), processed(rebuilder(ms=ms), *arrays))
 
 
 @pytest.mark.parametrize(("level", "offset"), [(1e-9, 0), (1e9, 0), (1e-3, 5)])
 def test_level_and_offset_do_not_matter(level, offset):
     rails = offset - level * RAIL, offset + level * RAIL
     out = through(rebuilder(), *intervals(offset + level * CLIPPED, rails))
-    assert sdr(through(rebuilder(), *intervals(CLIPPED))[:-RATE], out[:-RATE]) > 50
+    assert sdr(through(rebuilder(), *intervals(CLIPPED)), out) > 50
 
 
 @pytest.mark.parametrize("rate", [8_000, 96_000, 192_000])
@@ -102,8 +110,8 @@ def test_noise_amplified_by_a_flat_curve_is_reduced():
     truth, noise = 6 * SPEECH, 1e-3
     recorded = np.tanh(truth) + noise * np.random.default_rng(0).normal(size=len(truth))
     recorded = np.clip(recorded, noise - 1, 1 - noise)
-    x, doubt = np.arctanh(recorded), 2 * noise / (1 - recorded**2)
-    assert sdr(truth, through(rebuilder(), x, x - doubt, x + doubt)) > sdr(truth, x) + 0.8
+    x, doubt = np.arctanh(recorded), noise / (1 - recorded**2)
+    assert sdr(truth, through(rebuilder(), x, doubt)) > sdr(truth, x) + 0.8
 
 
 @pytest.mark.parametrize("ms", [5, 9, 50, None])

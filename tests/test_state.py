@@ -87,7 +87,9 @@ def test_a_state_that_does_not_fit_is_refused(name, model, options, cause):
         (lambda a: {"header": json.dumps(json.loads(str(a["header"])) | {"version": 99})}, "version 99"),
         (lambda a: {"knots_0": a["knots_0"][::-1]}, "does not rise"),
         (lambda a: {"values_0": a["values_0"] * np.nan}, "not finite"),
-        (lambda a: {"taps_0": np.ones(10_000)}, "wrong length"),
+        (lambda a: {"values_0": a["values_0"][1:]}, "wrong length"),
+        (lambda a: {"taps_0": np.ones(10_000)}, "no stage"),
+        (lambda a: {"values_0": a["values_0"] * 1e300}, "absurdly large"),
         (lambda a: {"knots_0": np.array([object()])}, "pickle"),
         (lambda a: {"padding": np.zeros(10**7)}, "too large"),
     ],
@@ -118,3 +120,28 @@ def test_a_damaged_state_is_refused_or_unharmed(place, patch, cut, tmp_path):
 def test_a_state_that_cannot_be_written_is_reported(tmp_path):
     with pytest.raises(StateError, match="cannot write"):
         Inverter(rate=RATE).save_state(tmp_path / "missing" / "state.npz")
+
+
+@settings(
+    max_examples=150, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
+@given(model=st.sampled_from(["curve", "wiener", "pnl"]), data=st.data())
+def test_a_state_with_absurd_values_is_refused_or_plays_finite_samples(model, data, tmp_path):
+    with np.load(STATES / f"1-{model}.npz") as saved:
+        arrays, header = dict(saved), json.loads(str(saved["header"]))
+    factors = st.sampled_from([1e-320, 1e-200, 1e-40, 1e20, 1e29, 1e200, 1e308])
+    for name in data.draw(
+        st.sets(st.sampled_from([*sorted(arrays.keys() - {"header"}), "rest", "noise", "peak"]), min_size=1, max_size=3)
+    ):
+        if name in arrays:
+            with np.errstate(over="ignore"):
+                arrays[name] = arrays[name] * data.draw(factors)
+        else:
+            header["channels"][0][name] = data.draw(factors)
+    np.savez(tmp_path / "absurd.npz", **arrays | {"header": json.dumps(header)})
+    try:
+        inverter = loaded(tmp_path / "absurd.npz", model)
+    except StateError as error:
+        assert "damaged" in str(error)
+    else:
+        assert np.isfinite(run(inverter, system(model)[1][:6000].astype(np.float32))).all()

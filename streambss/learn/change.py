@@ -15,10 +15,11 @@ from streambss.numerics.batch import Batch
 from streambss.numerics.compiled import kernel
 from streambss.numerics.window import Window
 
-FALSE_ALARMS = 3e-3  # at the first probe of a steady white source, and this over n at the nth
+FALSE_ALARMS = 3e-3  # at the first probe of a steady white source, and this over n at the nth, were it Gaussian
 SOUND_ALARM = 3.7  # standard errors. For sound an alarm only decides whether rival fits are worth their cost
 ABRUPT = 1.4  # times the threshold: a shift that only just shows may be a drift
 LOGGED = 384  # segments. Beyond that, every second one of the older half goes
+RUNS = 12  # in which those of a long window are taken
 FEWEST = 4  # segments on each side of a change
 WITNESSES = 24  # segments on each side that confirm a change in sound
 
@@ -32,10 +33,14 @@ class ChangeTest:
     """Logs the gradient of each segment's J at one fit. While the system is the same, they all have one mean."""
 
     def __init__(self, model: Model, batch: Batch, fit: Fit) -> None:
-        batch, source = batch.latest(LOGGED * batch.length), model.source
+        source, runs = model.source, np.linspace(0, len(batch) - LOGGED // RUNS, RUNS).astype(int)
+        if len(batch) > LOGGED:  # from all over the window, or a slow drift within it would not show
+            batch = batch[np.ravel(runs[:, None] + np.arange(LOGGED // RUNS))]
         self._model, self._fit, self._probes = model, fit, 1
         self._criterion = fit.criterion or Criterion(batch, fit, source, likelihood_of(fit.chain, batch, source))
-        self._source = source.given(self._criterion.output[:, -batch.frames :])
+        self._source = source.given(
+            self._criterion.output[:, :: max(1, self._criterion.output.shape[1] // batch.frames)]
+        )
         self._gradients, self._starts = self._rows(batch)
 
     def probe(self, probe: Batch, excerpts: Excerpts, window: Window) -> Change | None:
@@ -79,8 +84,9 @@ class ChangeTest:
 
     def _rows(self, batch: Batch) -> tuple[Floats, Integers]:
         rows = self._criterion.gradients(batch, self._source)
-        if self._source.white:  # a filter wraps round the ends
-            return rows[1:-1], batch.starts[1:-1]
+        if self._source.white:  # a filter reaches into both neighbours, which must be the true ones
+            inner = 1 + np.flatnonzero(batch.starts[2:] - batch.starts[:-2] == 2 * self._source.span)
+            return rows[inner], batch.starts[inner]
         return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9), batch.starts  # their size is the sound's
 
     def _confirmed(self, onset: int, excerpts: Excerpts, window: Window) -> Change | None:
@@ -94,10 +100,14 @@ class ChangeTest:
         floor, rival = model.rival_floor(self._fit.chain, after.frames), model.refit(after, self._fit)
         if not self._prefers(after, rival, self._fit, floor / 4):  # one round goes only part of the way
             if len(after) == WITNESSES:  # the same alarm would come at every probe
-                self._gradients, self._starts = (log[self._starts >= onset] for log in (self._gradients, self._starts))
+                later = self._starts >= onset
+                self._gradients, self._starts = self._gradients[later], self._starts[later]
             return None
         new, old = model.refit(after, rival, 2), model.refit(before, self._fit, 2)
-        sides = (after, new, old, floor * excerpts.scarcity(onset)), (before, old, new, floor * excerpts.scarcity())
+        sides = (
+            (after, new, old, floor * excerpts.scarcity(onset)),
+            (before, old, new, floor * excerpts.scarcity(0, onset)),
+        )
         if not all(self._prefers(*side) for side in sides):
             return None
         around = excerpts.since_frame(window, onset - 2 * WITNESSES * self._source.span)

@@ -3,13 +3,13 @@
 J = the cost of the output under the source model − Σ log |Jacobian of each stage|
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streambss.numerics import Floats, Signal
+from streambss.numerics import Floats, Samples, Signal
 from streambss.numerics.batch import Batch
 from streambss.numerics.curve import Curve
 from streambss.sources.base import Likelihood, Source
@@ -71,11 +71,11 @@ class Criterion:
         self._weights, self._trust = likelihood.usable, np.ones(len(batch))
         self.visible = np.ones(len(batch.samples))
         if source.white and (linear := fit.chain.find(Linear)):
-            x = Chain(fit.chain.stages[:-1]).apply(batch.latest(2048))
-            self.visible = linear.visible(x)
+            self.visible = linear.visible(Chain(fit.chain.stages[:-1]).apply(batch.latest(2048)))
         stiffness = source.stiffness(batch.frames, self.visible.min())
         self._terms: list[Term] = []
-        self._input = x = batch.samples
+        self._input: Samples = batch.samples
+        x: Samples = self._input
         pinned: list[bool] = []
         for stage in fit.chain.stages:
             if (type(stage) not in fixed or self._terms) and (term := stage.term(x, batch, self._weights, stiffness)):
@@ -84,7 +84,8 @@ class Criterion:
                 x = term.forward(x, self._weights)[0]
             else:
                 self._input = x = stage.apply(x, batch)
-        self.output, self._pinned = x, np.array(pinned)
+        self.output: Signal = x
+        self._pinned = np.array(pinned)
         self.final = likelihood.adapt(x, self.visible.min(), fit.criterion.likelihood if fit.criterion else None)
         """Whether the likelihood is content with this round as the last."""
         self.start = np.concatenate([term.point for term in self._terms])
@@ -163,11 +164,10 @@ class Criterion:
         """Each segment's, by Gauss-Newton, in the columns of its gradient."""
         hessians, first = np.zeros((len(self._batch), columns, columns)), 0
         nothing = Tangents(np.empty((self._batch.frames, 0), np.float32), np.empty(0, int))
-        tangents: Sequence[Tangents] = [nothing] * len(self._input)
+        tangents: Iterable[Tangents] = [nothing] * len(self._input)
         for term in self._terms:
-            outputs = term.tangents(tangents, first, hessians)
+            tangents = term.tangents(list(tangents), first, hessians)  # the last are the largest, and come one by one
             first += len(term.point) - max(0, term.local - 1)
-            tangents = outputs if term is self._terms[-1] else list(outputs)  # the last are the largest
         for channel, (values, own) in enumerate(tangents):
             hessians[:, own[:, None], own] += self.likelihood.curvature(channel, values)
         return hessians

@@ -59,7 +59,7 @@ def _survey(segments: Floats) -> Floats:
             for i in range(len(x) - 2):
                 bend = (x[i + 2] - 2 * x[i + 1] + x[i]) ** 2
                 # Positive floats are ordered as their bits are, and a maximum of integers vectorises.
-                sharpest, bends = max(sharpest, np.float64(bend).view(np.int64)), bends + bend
+                sharpest, bends = max(sharpest, int(np.float64(bend).view(np.int64))), bends + bend
             figures[0, channel, k], figures[1, channel, k] = early and late, total / len(x)
             figures[2, channel, k] = np.int64(sharpest).view(np.float64) / bends
     return figures

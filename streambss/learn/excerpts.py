@@ -78,17 +78,20 @@ class Excerpts:
         return self._cutter.cut(window, max(first, self.since))
 
     def around(self, onset: int, window: Window, count: int) -> tuple[Batch, Batch]:
-        """The best `count` segments before `onset`, and those from there on."""
-        sides = self._kept[self._kept.starts < onset], self._gathered(window, onset)
+        """The best `count` segments before `onset`, and of the newest from there on, since an onset may be early."""
+        sides = (
+            self._kept[self._kept.starts < onset],
+            self._gathered(window, max(onset, window.count - 4 * count * self._source.span)),
+        )
         return self._best(sides[0], count * self._source.length), self._best(sides[1], count * self._source.length)
 
     def survey(self, batch: Batch) -> Batch:
         """A fair sample of the frames, since those kept of a sound are not."""
         return batch.latest(SURVEYED // 2) if self._source.white else Batch.of(self._survey, self._survey.shape[1])
 
-    def scarcity(self, since: int = 0) -> float:
-        """The factor on a floor while little varied sound has been heard, from `since` on."""
-        _, heights, travels = self._notes[:, self._notes[0] >= since]
+    def scarcity(self, since: int = 0, until: float = np.inf) -> float:
+        """The factor on a floor while little varied sound has been heard between those frames."""
+        _, heights, travels = self._notes[:, (since <= self._notes[0]) & (self._notes[0] < until)]
         if not len(heights):
             return VARIED**3
         earlier = np.append(np.zeros(4), travels)

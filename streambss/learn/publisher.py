@@ -30,6 +30,8 @@ class Finding:
     """The first frame that the chain suits. Offline, it replaces earlier ones from there on."""
     changes: int = 0
     """How often the system has changed."""
+    until: int = 0
+    """The last frame that it was fitted to."""
 
 
 class Publisher:
@@ -68,7 +70,7 @@ class Publisher:
         near: bool,
         final: bool,
     ) -> None:
-        """Take in the `chain` that was chosen for `batch`. If `near`, it belongs to the same system as the one in use."""
+        """Take in the `chain` that was chosen for `batch`. If `near`, it is for the same system as the one in use."""
         old, source, settled = self.finding, model.source, diagnosis.state == "settled"
         # A white source shows at once that a fit helps, but that nothing does may only be a pause.
         firm = self.patience(source) <= 0 or (settled or (final and not self._frames) if source.white else final)
@@ -91,6 +93,7 @@ class Publisher:
             steady.distortion_db(chain, survey) if settled else None,
             excerpts.since if begins else old.since,
             changes,
+            int(batch.starts[-1]),
         )
 
     def _outranks(self, model: Model, chain: Chain, batch: Batch) -> bool:

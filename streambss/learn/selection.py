@@ -84,7 +84,7 @@ class Evaluation:
         for ours, theirs in zip(self._outputs, other._outputs, strict=True):
             own, shared, others = ((a * b).mean((1, 2), keepdims=True) + 1e-300 for a, b in _pairs(ours, theirs))
             squares.append((np.square(ours - shared / others * theirs) / own).mean((0, 2)))
-        return np.concatenate(squares) / sum(map(len, squares))
+        return np.asarray(np.concatenate(squares) / sum(map(len, squares)))
 
 
 def select(model: Model, hypotheses: Sequence[Hypothesis], batch: Batch, fit: Fit, proven: int) -> tuple[int, Chain]:

@@ -91,13 +91,15 @@ def _smoother(table: Floats, cells: Cells) -> tuple[Floats, Floats]:
     """Splines in a curve's output, and the matrix that regresses on them what `_at_knots` gives."""
     splines, bends = basis((table - table[0]) / np.ptp(table), SPLINES), np.diff(np.eye(SPLINES), 2, axis=0)
     gram = (_at_knots(cells, np.ones(len(cells.index), np.float32)) * splines.T) @ splines
-    return splines, np.linalg.solve(gram + SMOOTHING * bends.T @ bends + 1e-9 * np.eye(SPLINES), splines.T)
+    return splines, np.asarray(
+        np.linalg.solve(gram + SMOOTHING * bends.T @ bends + 1e-9 * np.eye(SPLINES), splines.T), float
+    )
 
 
 def _at_knots(cells: Cells, signal: Signal) -> Floats:
     """The mean of `signal`, with each sample shared between the two knots beside it."""
     plain, placed = cells.sums(signal) / len(signal)
-    return np.append(plain - placed, 0) + np.append(0, placed)
+    return np.asarray(np.append(plain - placed, 0) + np.append(0, placed))
 
 
 def _rising(table: Floats, before: Floats) -> Floats:

@@ -33,7 +33,7 @@ def likeness(a: Samples, b: Samples) -> Floats:
 
 
 def difference(first: Chain, second: Chain, probe: Batch) -> float:
-    """The share of an output's power by which two chains differ, at the best gain, in the channel where they do most."""
+    """The share of an output's power by which two chains differ at the best gain, in their worst channel."""
     probe = probe.latest(COMPARED)
     return float(1 - np.diag(likeness(first.apply(probe), second.apply(probe))).min())
 

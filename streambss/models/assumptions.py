@@ -15,8 +15,8 @@ _CHANCE_ALONE = 30  # and one of its terms passes this once in a million
 _DITHER = 0.2  # ranks would magnify what is left of the filter around each level of a discrete source
 _SEED = 0x5EED_D17E  # not one that a simulated source is likely to share
 _SINGULAR = 1e-4  # the least eigenvalue of a correlation matrix: a source 40 dB down is not there
-_LEAST_NEGENTROPY = 0.008  # a tenth of the Laplace density's; the residual of steady music has this much
-_CHANCE_NATS = 25  # of negentropy, which a free curve finds in a Gaussian
+LEAST_NEGENTROPY = 0.008  # a tenth of the Laplace density's; the residual of steady music has this much
+_CHANCE_NATS = 32  # of negentropy, which a free curve finds in a Gaussian
 _LAGS = 32
 _BLOCK = 128  # frames over which loudness is judged
 
@@ -46,8 +46,13 @@ def is_singular(x: Signal, floor: float = _SINGULAR) -> bool:
 
 
 def looks_gaussian(y: Signal, fitted: float = 0.0) -> bool:
-    """Whether one channel's negentropy is within chance, after a fit with `fitted` weights for each frame."""
-    return negentropy(y) < _CHANCE_NATS / len(y) + max(2 * fitted, _LEAST_NEGENTROPY)
+    """Whether the two most Gaussian channels, or the only one, are so to within chance.
+
+    One Gaussian source among others can be told from them, but one alone shows no phase, and two no rotation.
+    The fit had `fitted` weights for each frame.
+    """
+    least = sorted(map(negentropy, y))[:2]
+    return bool(sum(least) / len(least) < _CHANCE_NATS / y.shape[1] + max(2 * fitted, LEAST_NEGENTROPY))
 
 
 def loudness_moves(y: Signal) -> bool:

@@ -85,7 +85,8 @@ class SoundCurve(Model):
             self._coupling = Coupling(fit.chain[Coupling].corner)
         if not fit.criterion:
             return fit, _NOISE._replace(lasting=False)
-        assert isinstance(likelihood := fit.criterion.likelihood, Autoregressions)
+        likelihood = fit.criterion.likelihood
+        assert isinstance(likelihood, Autoregressions)
         return fit, _NOISE if likelihood.prediction_gain() < PREDICTION_GAIN else None
 
     def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
@@ -102,7 +103,7 @@ class SoundCurve(Model):
     def finish(self, chain: Chain, playing: Chain, settled: bool, batch: Batch, survey: Batch) -> Chain:
         rails, (curve,) = self._finder.rails if self._rebuilds else Rails(), chain[Curves].curves
         if curve.is_identity:
-            rest, slack = float(np.median(survey.samples)), 0.02 * np.ptp(survey.samples)
+            rest, slack = float(np.median(survey.samples)), 0.01 * np.ptp(survey.samples)
             rest = playing.rest if abs(rest - playing.rest) < slack else rest
             swing = max((abs(rail - rest) for rail in rails.bounds if math.isfinite(rail)), default=0)
             return replace(self.identity.using(rails), rest=rest, peak=OVER_RAILS * swing)
@@ -174,7 +175,11 @@ def _shaped(symmetric: bool, batch: Batch, fit: Fit) -> Chain:
         bends = np.interp(segments, curve.knots[1:], np.log(curve.slopes + 1e-300)).var(1)
         segments, sure = coupling.surroundings(batch), (bends / (1 + bends)) ** 2 + 1e-6
     centre, doubt = shapes.resting_point(curve, segments, sure)
-    curve = shapes.symmetric(curve, few, centre, doubt) if symmetric else curve
+    if symmetric:
+        curve = shapes.symmetric(curve, few, centre, doubt)
+    if symmetric and coupling.corner:  # as the servo will see it, less the tails, which real offsets throw far
+        middle, reach = curve(centre), 2 * curve(segments).std()
+        centre = shapes.resting_point(curve, segments.clip(*curve.inverse([middle - reach, middle + reach])), sure)[0]
     return replace(fit.chain.using(Curves((shapes.anchored(curve, few, centre),))), rest=centre)
 
 

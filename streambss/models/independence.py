@@ -13,7 +13,7 @@ from streambss.learn.criterion import Fit
 from streambss.learn.excerpts import Excerpts
 from streambss.learn.model import Diagnosis, Hypothesis, Model
 from streambss.learn.solver import solve
-from streambss.models.assumptions import dependence, looks_gaussian
+from streambss.models.assumptions import LEAST_NEGENTROPY, dependence, looks_gaussian
 from streambss.numerics import Signal
 from streambss.numerics.batch import Batch
 from streambss.numerics.curve import Curve
@@ -29,7 +29,6 @@ PROBE = 8192  # frames that a test of the assumptions looks at
 GROWTH = 4  # the most by which a batch grows from one fit to the next: small fits are cheap, and start the large ones
 NEGLIGIBLE = 0.002  # dependence that noise or a cut filter leaves, and no other start would remove
 TIED = 0.4  # with this share of the samples at one value, the signal was nowhere near Gaussian
-FLOOR = 0.005  # nats a frame, of which fits to Gaussian sources gained up to half
 STRAIGHT = 150  # times the noise of one parameter: a curve that bends more is not worth testing against a line
 
 MISFIT = Diagnosis("unidentifiable", "no inverse of this model makes the samples independent", lasting=False)
@@ -39,6 +38,8 @@ class IndependenceModel(Model):
     settled: ClassVar[Diagnosis]
     independent: ClassVar[Diagnosis]
     gaussian: ClassVar[Diagnosis]
+    unproven: ClassVar[Diagnosis]
+    """If a fit gains no more, held out, than one to Gaussian sources would."""
     faint: ClassVar[float]
     """The visible share of a curve's errors, below which the linear stage does too little to rule much out."""
 
@@ -80,31 +81,27 @@ class IndependenceModel(Model):
             start = Fit(self.identity.using(maps, self.whitening(x)))
             if diagnosis := self._examine(probe, start) or (None if dependence(x) else self.independent):
                 return start, diagnosis
-        elif before.frames >= self.source.firm:  # it has been examined on all that a test looks at
-            return self._advance(batch, before), None
         fit = self._advance(batch, before)
-        if diagnosis := self._examine(probe, fit):
-            return fit, diagnosis
+        if (diagnosis := self._examine(probe, fit)) or (before and before.frames >= self.source.firm):
+            return fit, diagnosis  # the tests below have seen as many frames before
         y = fit.chain.apply(probe)
         if (left := dependence(y)) > NEGLIGIBLE and left > dependence(
             Curves(batch.gaussianizers).apply(probe.samples)
         ) / 3:
             return fit, MISFIT
-        # One Gaussian source among others can be told from them, but one alone shows no phase.
-        gaussian = sum(looks_gaussian(row, fit.chain[Linear].weights.shape[1] / batch.frames) for row in y)
-        return fit, self.gaussian if gaussian >= min(2, len(y)) else None
+        return fit, self.gaussian if looks_gaussian(y, fit.chain[Linear].weights.shape[1] / batch.frames) else None
 
     def refit(self, batch: Batch, fit: Fit, rounds: int = 1) -> Fit:
         return sfd.refine(batch, fit, self.settings.step or sfd.STEP) if self._by_sfd else super().refit(batch, fit)
 
     def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
-        floor = FLOOR
+        floor = LEAST_NEGENTROPY
         if fit.visible < 2 * self.faint:  # a curve can then fake any density, and gain what whitening a Gaussian would
             x = Curves(batch.gaussianizers).apply(batch.latest(PROBE).samples)
             white = self.whitening(x)
             floor += white.log_gain()[0] + np.log(x.std(1) / white.apply(x).std(1)).sum()
         return [
-            Hypothesis(self.gaussian, lambda batch, fit: self.identity.using(fit.chain[Curves])),
+            Hypothesis(self.unproven, lambda batch, fit: self.identity.using(fit.chain[Curves])),
             Hypothesis(self.settled, self._linear, floor),
             Hypothesis(self.settled, floor=floor),
         ]

@@ -55,7 +55,9 @@ class Mixture(IndependenceModel):
     independent = Diagnosis(
         "clean", "the channels are independent already: there is no mixture to undo, and without one no curve shows"
     )
-    gaussian = Diagnosis("unidentifiable", "the sources look white and Gaussian, so any rotation of them fits as well")
+    gaussian = unproven = Diagnosis(
+        "unidentifiable", "the sources look white and Gaussian, so any rotation of them fits as well"
+    )
 
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
@@ -84,7 +86,9 @@ class Mixture(IndependenceModel):
         if is_singular(x, FAINT_SOURCE) and dependence(y) > 10 * NEGLIGIBLE:
             return _TOO_FEW
         residuals = _residuals(y)
-        hidden = sum(each.var() < COLOURED and looks_gaussian(row) for each, row in zip(residuals, y, strict=True))
+        hidden = sum(
+            each.var() < COLOURED and looks_gaussian(row[None]) for each, row in zip(residuals, y, strict=True)
+        )
         return _SOUNDS if hidden > 1 or any(map(loudness_moves, residuals)) else None
 
 
@@ -112,7 +116,7 @@ class SoundMixture(Model):
     def fit(self, batch: Batch, before: Fit | None, final: bool) -> tuple[Fit, Diagnosis | None]:
         if self._white:
             return Fit(self.identity), _SAMPLES
-        if is_singular(Curves(batch.gaussianizers).apply(batch.samples)):
+        if _lacks_a_source(batch):
             return Fit(self.identity), _TOO_FEW
         if not before or before.frames < batch.frames // 3:  # a mixture of sounds is a sound, and shows its own curve
             curves = solve(batch, Fit(Chain((self.identity[Curves],))), self.source).chain[Curves]
@@ -120,6 +124,9 @@ class SoundMixture(Model):
             before = solve(batch, start, self.source, rounds=2)
         fit = solve(batch, before, self.source, rounds=6 if final else 2)
         return fit, None if fit.frames else _TOO_FEW
+
+    def refit(self, batch: Batch, fit: Fit, rounds: int = 1) -> Fit:
+        return fit if _lacks_a_source(batch) else super().refit(batch, fit, rounds)
 
     def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
         def linear(batch: Batch, fit: Fit) -> Chain:
@@ -154,6 +161,10 @@ _SAMPLES = Diagnosis("learning", "the sources are independent samples", successo
 def _sound(settings: Settings) -> Sound:
     """The work for a segment grows with the cube of the channels, and so fewer are kept."""
     return Sound.at(settings.rate, settings.window or CAPACITY * 4 // max(4, settings.channels))
+
+
+def _lacks_a_source(batch: Batch) -> bool:
+    return is_singular(Curves(batch.gaussianizers).apply(batch.samples))
 
 
 def _slopes(chain: Chain, batch: Batch) -> Floats:

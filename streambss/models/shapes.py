@@ -75,7 +75,7 @@ def symmetric(curve: Curve, samples: Floats, centre: float, doubt: float) -> Cur
 
 
 def anchored(curve: Curve, samples: Floats, centre: float) -> Curve:
-    """`curve` scaled and shifted to leave `centre` where it is, with a slope of 1 for the nearest tenth of `samples`."""
+    """`curve` scaled and shifted to leave `centre` where it is, with a slope of 1 for the nearest samples."""
     reach = max(np.sort(np.abs(samples - centre))[len(samples) // 10], 1e-4 * np.ptp(curve.knots))
     below, at, above = curve(centre + reach * np.array([-1, 0, 1]))
     return Curve(curve.knots, centre + (curve.values - at) * (2 * reach / (above - below + 1e-300)))

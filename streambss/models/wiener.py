@@ -30,11 +30,11 @@ _SOUND = Diagnosis(
     "this is like speech or music, and wiener whitens its source, so it passes unchanged: use the curve model",
     lasting=False,
 )
-_TOO_FAINT = Diagnosis("unidentifiable", "the filter does too little for the curve after it to show")
 
 
 class Wiener(IndependenceModel):
     faint = FAINT
+    unproven = Diagnosis("unidentifiable", "the filter does too little for a curve to show, or the source is Gaussian")
     settled = Diagnosis("settled", "a curve and a filter make the samples independent")
     independent = Diagnosis(
         "clean", "the samples are independent already: there is no filter to undo, and without one no curve shows"
@@ -60,7 +60,7 @@ class Wiener(IndependenceModel):
         least = TONAL if batch.frames >= PROBE else COLOURED
         if loudness_moves(y[0]) or (not fit.frames and y.var() < least):
             return _SOUND
-        return _TOO_FAINT if fit.visible < INVISIBLE else None
+        return self.unproven if fit.visible < INVISIBLE else None
 
     def may_be_local(self, fit: Fit) -> bool:
         return fit.information < SHARP or super().may_be_local(fit)

@@ -58,7 +58,7 @@ class Batch:
     @property
     def length(self) -> int:
         """The frames of a segment that the source model reads."""
-        return self.segments.shape[2] // self.stride
+        return int(self.segments.shape[2]) // self.stride
 
     @property
     def frames(self) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streambss.numerics import Floats, Signal
+from streambss.numerics import Floats, Samples, Signal
 from streambss.numerics.compiled import bare_kernel
 from streambss.numerics.curve import Curve, locate
 
@@ -13,7 +13,7 @@ Index = NDArray[np.uint32]
 class Cells:
     """A curve on these samples is a table with one value a knot."""
 
-    def __init__(self, samples: Floats, grid: Curve) -> None:
+    def __init__(self, samples: Samples, grid: Curve) -> None:
         self.grid = grid
         self.index, self.part = np.empty(len(samples), np.uint32), np.empty(len(samples), np.float32)
         """Each sample's cell, and its place in that: from 0 to 1, unless it lies beyond the knots."""

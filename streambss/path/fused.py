@@ -30,7 +30,12 @@ class Fader(Record):
 
 def lanes_for(stages: Sequence[type[Stage]], channels: int) -> Records:
     """(banks, channels)"""
-    steps = [("guard", Guard), *((kind.__name__, kind.State) for kind in stages), ("fader", Fader), ("level", Level)]
+    steps: list[tuple[str, type[Record]]] = [
+        ("guard", Guard),
+        *((kind.__name__, kind.State) for kind in stages),
+        ("fader", Fader),
+        ("level", Level),
+    ]
     return np.zeros((2, channels), np.dtype([(name, record.dtype) for name, record in steps], align=True))
 
 

@@ -83,10 +83,11 @@ class SignalPath:
             return
         layout, lanes, refill = self.layout, self._lanes[NEW], 0
         self._lanes[OLD] = lanes
-        for index, chain in enumerate(chains):
-            group = lanes[index * layout.group : (index + 1) * layout.group]
-            for stage in chain.stages if chain else ():
-                refill = max(refill, stage.load(group[type(stage).__name__], chain, layout.ahead))
+        for group, chain in zip(lanes.reshape(-1, layout.group), chains, strict=True):
+            if chain:
+                refill = max(
+                    refill, *(each.load(group[type(each).__name__], chain, layout.ahead) for each in chain.stages)
+                )
         for first in range(0, self.channels, layout.partners):
             groups = {channel: channel // layout.group for channel in range(first, first + layout.partners)}
             if new := {channel: chain for channel, index in groups.items() if (chain := chains[index])}:

@@ -184,4 +184,4 @@ class _Splines(Term):
 
     def preconditioner(self, information: Floats, visible: Floats) -> tuple[Floats, Floats]:
         hessians = [spline.hessian(*each) for spline, *each in zip(self._splines, information, visible, strict=True)]
-        return np.linalg.inv(hessians), information
+        return np.asarray(np.linalg.inv(hessians), float), information

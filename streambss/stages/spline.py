@@ -87,7 +87,8 @@ class Spline:
         """The output's, by the parameters of `earlier` and then its own; and each segment's Jacobian's curvature."""
         cells, tables = self._cells, self._tables
         moves, tilts = np.empty((2, len(earlier), earlier.shape[1] + len(self.prior)), np.float32)
-        _tangents(cells.index, cells.part, self._weights, earlier, *self._derivatives(), tables, moves, tilts)
+        slopes, bends = self._derivatives()
+        _tangents(cells.index, cells.part, self._weights, earlier, slopes, bends, tables, moves, tilts)
         tilts, weights = tilts.reshape(segments, -1, tilts.shape[1]), self._weights.reshape(segments, 1, -1)
         sums = weights @ tilts
         return moves, CONCAVITY * (tilts.mT @ tilts - sums.mT @ sums / (weights.sum(2, keepdims=True) + 1e-9))
@@ -105,7 +106,7 @@ class Spline:
 
     @cached_property
     def _tables(self) -> Signal:
-        """By each coefficient, in each cell: the derivative of the value at its start, of its rise, of its log slope."""
+        """By each coefficient, in each cell: the derivative of its first value, its rise and its log slope."""
         own = self._rises[:, None] * self._basis
         return np.array([self._table(own)[:-1], own, self._basis], np.float32)
 

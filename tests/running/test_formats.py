@@ -259,7 +259,8 @@ def test_odd_pairs_of_codec_and_container_are_not_noise(how):
     data = coded(how)
     samples, _ = read(data.replace(b"RF64", b"BW64", 1))
     delay = {"-c:a libmp3lame wav": 1105, "-c:a mp2 mp2": 481}.get(how, 0)
-    assert sdr(chord(0)[:-500], samples[delay : delay + FRAMES - 500]) > 18
+    assert len(samples) >= FRAMES
+    assert sdr(chord(0)[: len(samples) - delay], samples[delay : delay + FRAMES]) > 18  # all that the coder put out
 
 
 CODES = (noise(4000, 2) * 32768).astype("<i2")

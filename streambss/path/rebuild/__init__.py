@@ -90,7 +90,7 @@ class Rebuilder:
 
     def process(self, x: Floats, spread: Floats) -> None:
         """Repair `x` in place, `lookahead` frames late. `spread` is as the stages hand it on."""
-        _run(self._clock, self._ring, self._stretch, x, spread)
+        _run(self._clock, self._ring, self._stretch, x, spread)  # type: ignore[arg-type]
 
 
 @bare_kernel

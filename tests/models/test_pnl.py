@@ -156,3 +156,21 @@ def test_a_mixture_of_few_values_passes_as_unidentifiable():
     restorer.learn([e])
     assert restorer.status.state == "unidentifiable"
     np.testing.assert_array_equal(np.concatenate(list(restorer.render([e]))), e)
+
+
+def test_quiet_sounds_after_a_hiss_are_not_turned_up(sounds):
+    x = np.r_[1e-3 * simulate.source("laplace", (RATE // 2, 2)), sounds] @ [[1, 0.6], [0.6, 1]]
+    x *= 0.03 / np.abs(x).max()
+    for y in streamed("pnl", x)[0], streambss.invert(x, rate=RATE, model="pnl"):
+        assert np.abs(y).max() < 0.1
+        assert sdr(sounds[-4 * RATE :], y[-4 * RATE :]) > 30
+
+
+def test_sounds_that_were_never_mixed_keep_every_sample(sounds):
+    np.testing.assert_array_equal(streambss.invert(sounds / 20, rate=RATE, model="pnl"), sounds / 20)
+
+
+def test_independent_samples_after_sounds_are_separated(sounds):
+    y, inverter = streamed("pnl", np.concatenate([recorded(sounds[: 4 * RATE]), E]))
+    assert sdr(S[LATE], y[-10_000:]) > 30
+    assert "independent" in inverter.status.reason

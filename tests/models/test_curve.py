@@ -135,6 +135,7 @@ def test_a_gain_knob_turned_mid_stream_is_followed():
     assert sdr(SPEECH[-4 * RATE :], y[-4 * RATE :]) > 30
     whole = invert(e, rate=RATE)
     assert min(sdr(SPEECH, whole[:n]), sdr(SPEECH[RATE:], whole[n + RATE :])) > 38
+    assert sdr(SPEECH, whole[n:]) > 25  # with the passage in which the change is placed
 
 
 def test_the_identity_returns_when_the_distortion_stops():
@@ -153,8 +154,8 @@ def test_a_recording_that_ends_clean_is_not_called_clean():
 def test_hard_clipping_later_in_a_file_leaves_the_earlier_curve_in_force():
     e = np.r_[simulate.saturate(SPEECH, 10, np.arctan) / 2, simulate.clip(SPEECH)]
     early, late = np.split(invert(e, rate=RATE), 2)
-    assert sdr(SPEECH[:-RATE], early[:-RATE]) > 35
-    assert sdr(SPEECH[2 * RATE :], late[2 * RATE :]) > 15
+    assert sdr(SPEECH, early) > 35
+    assert sdr(SPEECH, late) > 15
 
 
 def test_a_restorer_can_be_used_again():
@@ -213,3 +214,11 @@ def test_a_room_after_the_curve_is_not_made_worse():
     room = np.r_[1, 0.05 * simulate.source("gaussian", 4000) * np.geomspace(1, 0.002, 4000)]
     truth, e = (signal.fftconvolve(x, room)[: len(x)] / 4 for x in (SPEECH, SATURATED))
     assert sdr(truth, invert(e, rate=RATE)) > sdr(truth, e) - 0.2
+
+
+@pytest.mark.parametrize("name", recordings.NAMES)
+def test_loud_clicks_on_clean_sound_are_not_taken_for_a_curve(name):
+    (s, rate), rng = recordings.load(name), np.random.default_rng(0)
+    x = 0.3 * s / np.abs(s).max()
+    x[rng.integers(len(x), size=100)] += rng.uniform(0.3, 0.7, 100) * rng.choice([-1, 1], 100)
+    np.testing.assert_array_equal(invert(x, rate=rate), x)

@@ -39,3 +39,17 @@ def test_a_stream_gains_and_stays_under_full_scale(max_latency_ms, gain):
     out, late = np.r_[inverter.process(recorded), inverter.flush()][inverter.latency :], slice(2 * RATE, None)
     assert sdr(SPEECH[late], out[late]) > sdr(SPEECH[late], recorded[late]) + gain
     assert np.abs(out).max() <= 1
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-3, 5), (1, 2048)])
+def test_an_offset_costs_nothing_up_to_the_last_sample(scale, offset):
+    s = SPEECH[: np.abs(SPEECH[: 5 * RATE]).argmax() + 100]  # it ends in a clipped passage
+    recorded = np.clip(s, -0.12, 0.12)
+    assert sdr(s, invert(offset + scale * recorded, rate=RATE)) > sdr(s, invert(recorded, rate=RATE)) - 0.2
+
+
+def test_with_no_time_to_rebuild_it_says_so_and_changes_nothing():
+    recorded, inverter = simulate.clip(SPEECH), Inverter(rate=RATE, max_latency_ms=2)
+    np.testing.assert_array_equal(np.r_[inverter.process(recorded), inverter.flush()][inverter.latency :], recorded)
+    assert inverter.status.state == "unidentifiable"
+    assert "latency" in inverter.status.reason

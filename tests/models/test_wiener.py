@@ -10,7 +10,7 @@ from streambss.score import sdr
 FRAMES = 80_000
 S = simulate.source("uniform", FRAMES)
 E = simulate.wiener(S)
-LATE = slice(70_000, FRAMES - 64)
+LATE = slice(70_000, FRAMES)
 
 
 def late_sdr(s, e, **options):
@@ -169,7 +169,7 @@ def test_a_saved_state_serves_from_the_first_sample_and_outlasts_worse_fits(tmp_
     s, inverter = simulate.source("uniform", 10_000, 1), streambss.Inverter("wiener", rate=RATE)
     inverter.load_state(tmp_path / "state.npz")
     y, _ = streamed("wiener", simulate.wiener(s), inverter)
-    assert sdr(s[:-32], y[:-32]) > 40
+    assert sdr(s, y) > 40
     assert inverter.status.state == "settled"
 
 
@@ -179,19 +179,22 @@ def test_overrides_are_honoured():
     for options in ({"window": 2048}, {"start": "identity"}, {"update": "sfd", "step": 0.1}):
         y = streamed("wiener", E[:20_000], **options)[0]
         assert not np.allclose(y, default)
-        assert sdr(S[17_000:19_900], y[17_000:19_900]) > 20
+        assert sdr(S[17_000:20_000], y[17_000:]) > 20
     with pytest.raises(streambss.SettingError, match="sfd"):
         streambss.Inverter("wiener", rate=RATE, step=0.1)
 
 
-def test_nothing_compiles_after_the_warm_up():
-    streambss.Inverter("wiener", rate=RATE).warm_up()
-    kernels = [
-        each for module in (cells, scores, stages) for each in vars(module).values() if hasattr(each, "signatures")
-    ]
-    pair = simulate.mixture(simulate.source("uniform", (8000, 2)))
-    pair[3000:3100] = 0
-    for model, e in (("wiener", E[:5000]), ("pnl", pair)):
-        for update in ("newton", "sfd"):
-            streamed(model, e, update=update)
-    assert max(len(kernel.signatures) for kernel in kernels) == 1
+@pytest.mark.parametrize("period", [50_000, 200_000])
+@pytest.mark.parametrize(("update", "least"), [("newton", (21, 25)), ("sfd", (16, 20))])
+def test_a_system_that_never_stands_still_is_followed(period, update, least):
+    turn = 2 * np.pi * np.arange(FRAMES) / period
+    v = S + 0.5 * np.cos(turn) * np.roll(S, 1) - 0.2 * np.roll(S, 2)
+    y, _ = streamed("wiener", np.tanh((1 + 0.3 * np.sin(turn / 1.3)) * v), update=update)
+    scores = [sdr(s, part) for s, part in zip(S.reshape(-1, 2000), y.reshape(-1, 2000), strict=True)]
+    assert np.median(scores) > least[period > 50_000]
+
+
+def test_a_quiet_input_is_not_turned_up():
+    y, _ = streamed("wiener", E / 1000)
+    assert sdr(S[LATE], y[LATE]) > 40
+    assert y[LATE].std() == pytest.approx(E.std() / 1000, rel=0.05)

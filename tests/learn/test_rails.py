@@ -3,9 +3,10 @@ import pytest
 from scipy import signal
 
 from streambss import recordings
-from streambss.numerics.knee import Knee
-from streambss.numerics.rails import Rails
-from streambss.simulate import quantise, saturate
+from streambss.learn.rails import RailFinder
+from streambss.numerics.window import Window
+from streambss.simulate import quantise
+from streambss.stages.rails import Rails
 
 SPEECH, RATE = recordings.load("speech")
 SPEECH = SPEECH / np.abs(SPEECH).max()
@@ -27,12 +28,12 @@ UNCLIPPED = {
 
 
 def follow(x, stretch=RATE // 10):
-    """The bounds after each stretch, and the finder."""
-    rails, bounds = Rails(RATE), []
+    """The bounds after each stretch, and the last rails."""
+    finder, window, bounds = RailFinder(RATE, Rails()), Window.over(x[None]), []
     for at in range(0, len(x), stretch):
-        rails.update(x[at : at + stretch])
-        bounds.append(rails.bounds)
-    return bounds, rails
+        finder.listen(window.until(min(at + stretch, len(x))), keep=False)
+        bounds.append(finder.rails.bounds)
+    return bounds, finder.rails
 
 
 @pytest.mark.parametrize("name", UNCLIPPED)
@@ -89,29 +90,6 @@ def test_a_click_does_not_remove_the_rails():
     x = np.clip(SPEECH, -0.2, 0.2)
     x[RATE::RATE] = 0.9
     assert set(follow(x)[0][10:]) == {(-0.2, 0.2)}
-
-
-@pytest.mark.parametrize("name", recordings.NAMES)
-@pytest.mark.parametrize(
-    ("curve", "sharp"),
-    [
-        (lambda v: np.clip(v, -1, 1), True),
-        (lambda v: np.minimum(v, 1), True),
-        (lambda v: np.tanh(np.clip(v, -1.2, 1.2)), False),
-        (lambda v: np.sin(np.clip(v, -np.pi / 2, np.pi / 2)), False),
-    ],
-    ids=["hard", "one side", "tanh cut off", "soft knee"],
-)
-def test_a_sharp_knee_is_told_from_a_soft_one_until_the_clipping_stops(name, curve, sharp):
-    x, rate = recordings.load(name)
-    rails, knee, recorded = Rails(rate), Knee(rate), saturate(x, 14, curve)
-    for stretch in np.array_split(recorded, 10):
-        rails.update(stretch)
-        knee.update(stretch, rails.bounds, rails.noise)
-    assert rails.bounds != NONE
-    assert knee.sharp == sharp
-    knee.update(0.5 * recorded, rails.bounds, rails.noise)
-    assert not knee.sharp
 
 
 def test_one_flat_peak_at_the_height_of_the_other_rail_is_a_rail():
