@@ -119,7 +119,7 @@ class Restorer(Engine):
             if last.since < since < last.until:  # a change shows late, so the last fit has seen two systems
                 sound = (each for each in reversed(earlier) if (last.since + since) / 2 < each.until <= since)
                 timeline[-1] = replace(next(sound, last), since=last.since)
-            if not earlier or finding.until != earlier[-1].until:
+            if finding.state != "learning" and not (earlier and finding.until == earlier[-1].until):
                 earlier.append(finding)
             while timeline and (timeline[-1].since >= since or timeline[-1].chain is finding.chain):
                 since = min(since, timeline.pop().since)

@@ -9,8 +9,8 @@ from streambss.numerics.window import Window
 from streambss.sources.base import Source
 
 CLICK = 0.25  # of a segment's squared second differences: a sample of sound that holds more is a click
-SUMMED = 200  # segments, about 4 s, about whose mean the running sum is taken
-SURROUNDINGS = 128  # frames drawn for each segment
+SUMMED = 400  # segments, about 8 s, about whose mean the running sum is taken
+SURROUNDINGS = 512  # frames drawn for each segment
 GOLDEN = (5**0.5 - 1) / 2  # its multiples make a draw that is even, and the same on every run
 
 
@@ -32,7 +32,7 @@ class Cutter:
         surroundings = np.empty((count, 2, 0 if source.white else SURROUNDINGS))
         if not source.white and count:
             if new:
-                self._sounding = min(self._sounding + int(sounding.sum()), 15 * SUMMED)
+                self._sounding = min(self._sounding + int(sounding.sum()), 8 * SUMMED)
                 self._rest += float(np.sum(means[0, sounding] - self._rest)) / max(1, self._sounding)
                 self._means = np.concatenate([self._means, np.where(sounding, means, np.nan)], 1)[:, -SUMMED:]
             excess, known = span * np.nan_to_num(self._means - self._rest), min(count, self._means.shape[1])
@@ -75,6 +75,6 @@ def _draw(segments: Floats, integrals: Floats, rest: float, draws: Floats) -> No
             sums[k, i], total = total, total + (segments[k, i] - rest)
     x, running = segments.ravel(), sums.ravel()
     for k in range(len(draws)):
-        for i in range(SURROUNDINGS):
-            at = int((i + (i * i + k) * GOLDEN % 1) / SURROUNDINGS * len(x))
+        for i in range(draws.shape[2]):
+            at = int((i + (i * i + k) * GOLDEN % 1) / draws.shape[2] * len(x))
             draws[k, 0, i], draws[k, 1, i] = x[at], running[at]

@@ -34,7 +34,9 @@ class Hypothesis(NamedTuple):
     restrict: Callable[[Batch, Fit], Chain | None] = lambda batch, fit: fit.chain
     """Its chain, from the free fit to a batch. `None` if that fit rules it out."""
     floor: float = 0.0
-    """The evidence that the source model's bias alone can give it."""
+    """The evidence against the first hypothesis that the source model's bias alone can give it."""
+    margin: float = 0.0
+    """Likewise against any other before it, once the first is ruled out."""
 
 
 class Model(ABC):

@@ -128,7 +128,7 @@ def _best(
 ) -> int:
     chosen = tried[0]
     for index in tried[1:]:
-        floor = (hypotheses[index].floor - hypotheses[chosen].floor) * (STAYING if index <= proven else 1)
+        floor = (hypotheses[index].margin if chosen else hypotheses[index].floor) * (STAYING if index <= proven else 1)
         if evaluate(index).beats(evaluate(chosen), floor):
             chosen = index
     return chosen

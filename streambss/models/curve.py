@@ -28,7 +28,7 @@ from streambss.stages.coupling import OFFSET_SPREAD, Coupling, running_sums
 from streambss.stages.curves import Curves
 from streambss.stages.rails import Rails
 
-LATENCY_SECONDS, NOTICE_SECONDS, FADE_SECONDS = 0.01, 0.001, 0.03
+LATENCY_SECONDS, NOTICE_SECONDS, FADE_SECONDS = 0.01, 0.001, 0.12  # the gain falls within a fade, and must not jump
 # The floors, from benchmarks/floors.py. A voice or an instrument is lopsided itself, and so that takes more.
 SYMMETRIC_FLOOR, LOPSIDED_FLOOR = 1e-5, 1.5e-4
 RIVAL_FLOOR, COUPLED_RIVAL_FLOOR = 6e-5, 2e-2  # for a curve fitted to one passage. Offsets blur the comparison
@@ -64,7 +64,7 @@ class SoundCurve(Model):
             (Rails, Coupling, Curves),
             group=1,
             memory=_source(settings).memory,
-            fade=max(16, min(round(FADE_SECONDS * settings.rate), 8192)),
+            fade=max(16, min(round(FADE_SECONDS * settings.rate / (4 if offline else 1)), 8192)),
             partners=2 if settings.channels == 2 else 1,
             rebuild=rebuild.lookahead(settings.rate, None if offline else allowed - notice),
             level=notice,
@@ -94,7 +94,12 @@ class SoundCurve(Model):
         return [
             Hypothesis(_STRAIGHT, lambda batch, fit: fit.chain.using(self.identity[Curves])),
             Hypothesis(Diagnosis("settled", "a symmetric curve"), partial(_shaped, True), scarcity * SYMMETRIC_FLOOR),
-            Hypothesis(Diagnosis("settled", "a lopsided curve"), partial(_shaped, False), scarcity * LOPSIDED_FLOOR),
+            Hypothesis(
+                Diagnosis("settled", "a lopsided curve"),
+                partial(_shaped, False),
+                scarcity * LOPSIDED_FLOOR,
+                LOPSIDED_FLOOR,
+            ),
         ]
 
     def rival_floor(self, chain: Chain, frames: int) -> float:
@@ -178,7 +183,7 @@ def _shaped(symmetric: bool, batch: Batch, fit: Fit) -> Chain:
     if symmetric:
         curve = shapes.symmetric(curve, few, centre, doubt)
     if symmetric and coupling.corner:  # as the servo will see it, less the tails, which real offsets throw far
-        middle, reach = curve(centre), 2 * curve(segments).std()
+        middle, reach = curve(centre), 1.5 * curve(segments).std()
         centre = shapes.resting_point(curve, segments.clip(*curve.inverse([middle - reach, middle + reach])), sure)[0]
     return replace(fit.chain.using(Curves((shapes.anchored(curve, few, centre),))), rest=centre)
 

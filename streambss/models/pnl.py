@@ -137,7 +137,7 @@ class SoundMixture(Model):
         return [
             Hypothesis(Mixture.independent, lambda batch, fit: self.identity),
             Hypothesis(_SEPARATED, linear, floor),
-            Hypothesis(_SEPARATED, floor=2 * floor),
+            Hypothesis(_SEPARATED, floor=floor, margin=floor),
         ]
 
     def rival_floor(self, chain: Chain, frames: int) -> float:

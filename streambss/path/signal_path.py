@@ -19,7 +19,7 @@ from streambss.status import Counters
 
 SILENCE_SECONDS, SILENCE_FRAMES = 0.1, 256  # longer than any clipped peak
 RESERVE = 1.8  # a gain that must fall for a new chain falls 5 dB further, or each louder peak would pump it
-RELEASE_FADES = 10  # the gain rises this much more slowly than a chain fades in
+RELEASE_FADES = 4  # the gain rises this much more slowly than a chain fades in
 
 Mapper = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
 """`map`, or a thread pool's."""

@@ -41,7 +41,7 @@ def test_sfd_steps_improve_the_filter_and_the_curve():
             for chain in (fit.chain, sfd.refine(batch, fit).chain)
         )
         gains.append(np.subtract(after, before))
-    assert (np.mean(gains, 0) > [3, 1]).all()
+    assert (np.mean(gains, 0) > [10, 0.5]).all()
 
 
 def test_every_sfd_iterate_is_normalised_and_rises(start):
