@@ -8,7 +8,7 @@ import numpy as np
 from streambss.learn.criterion import Criterion, Fit, likelihood_of
 from streambss.learn.excerpts import Excerpts
 from streambss.learn.model import Model
-from streambss.learn.selection import Evaluation, beats
+from streambss.learn.selection import Evaluation
 from streambss.learn.solver import solve
 from streambss.numerics import Floats, Integers
 from streambss.numerics.batch import Batch
@@ -97,18 +97,16 @@ class ChangeTest:
         model, (before, after) = self._model, excerpts.around(onset, window, WITNESSES)
         if min(len(before), len(after)) < FEWEST:
             return None
-        floor, rival = model.rival_floor(self._fit.chain, after.frames), model.refit(after, self._fit)
-        if not self._prefers(after, rival, self._fit, floor / 4):  # one round goes only part of the way
-            if len(after) == WITNESSES:  # the same alarm would come at every probe
+        floor, new = model.rival_floor(self._fit.chain, after.frames), model.refit(after, self._fit)
+        floors = floor * excerpts.scarcity(onset), floor * excerpts.scarcity(0, onset)
+        if (evidence := self._evidence(after, new, self._fit)) < floors[0] / 4:  # one round goes only part of the way
+            if evidence < floor and len(after) == WITNESSES:  # the same alarm would come at every probe
                 later = self._starts >= onset
                 self._gradients, self._starts = self._gradients[later], self._starts[later]
             return None
-        new, old = model.refit(after, rival, 2), model.refit(before, self._fit, 2)
-        sides = (
-            (after, new, old, floor * excerpts.scarcity(onset)),
-            (before, old, new, floor * excerpts.scarcity(0, onset)),
-        )
-        if not all(self._prefers(*side) for side in sides):
+        old = model.refit(before, self._fit)
+        new = model.refit(after, new, 2)
+        if self._evidence(after, new, old) < floors[0] or self._evidence(before, old, new) < floors[1]:
             return None
         around = excerpts.since_frame(window, onset - 2 * WITNESSES * self._source.span)
         if len(around) and around.starts[0] < onset and not new.chain.local:  # every segment places it better
@@ -116,11 +114,12 @@ class ChangeTest:
             onset = int(around.starts[::-1][np.cumsum(ours.leads(theirs)[::-1]).argmax()])
         return Change(onset)
 
-    def _prefers(self, batch: Batch, own: Fit, other: Fit, floor: float) -> bool:
+    def _evidence(self, batch: Batch, own: Fit, other: Fit) -> float:
         if local := own.chain.local:  # parameters that belong to these segments are fitted for the other too
             fixed = [type(stage) for stage in own.chain.stages if stage not in local]
             other = solve(batch, Fit(other.chain.using(*local)), self._source, fixed, 1)
-        return beats(own.chain.extended(), other.chain.extended(), batch, self._source, floor)
+        ours, theirs = (Evaluation.of(each.chain.extended(), batch, self._source) for each in (own, other))
+        return ours.evidence(theirs)
 
 
 @kernel

@@ -11,6 +11,7 @@ from streambss.numerics.histogram import Histogram
 from streambss.numerics.window import Window
 from streambss.sources.base import Source
 
+PART = 0.6  # of the segments kept: in mid-stream, the rest add more to the cost than to the result
 SURVEYED = 4096  # frames that stand for all, at most
 VARIED = 200  # segments, about 4 s. Until sound has varied for so long, a curve may only simplify its one note
 NEW = 0.06  # a segment is wholly unlike the last few if it travels this much more or less than each
@@ -63,11 +64,11 @@ class Excerpts:
             self._notes = np.concatenate([self._notes, notes], 1)[:, -5 * VARIED :]
         return self._best(new, source.first)
 
-    def batch(self, window: Window) -> Batch:
-        """All that a fit may look at."""
+    def batch(self, window: Window, final: bool = True) -> Batch:
+        """All that a fit may look at. Of sound, a fit that is not the last makes do with the better part."""
         batch, self.louder = self._gathered(window, self.since), False
         if not (self._source.white and len(batch)):
-            return batch
+            return batch if final else self._best(batch, int(PART * self._source.capacity))
         for histogram, fresh in zip(self._histograms, batch.segments, strict=True):
             histogram.add(fresh[np.searchsorted(batch.starts, self._counted) :].ravel())
         self._counted = int(batch.starts[-1]) + 1

@@ -36,18 +36,19 @@ class Evaluation:
         return self.evidence(other) > floor
 
     def evidence(self, other: Self) -> float:
-        """In nats a frame. For a white source it is a lower bound on the mean lead.
+        """The mean lead in nats a frame or, over several folds, a lower bound on it.
 
         No sound is quite autoregressive, so there a freer chain always leads a little, however long the signal. But
         on clean sound the lead is small or the two outputs are nearly the same, and under real distortion both grow
         together. So the evidence is the lead where the outputs differ, times how much they do.
         """
-        leads = self.leads(other)
-        if self._source.white:
-            return float(leads.mean() - STANDARD_ERRORS * leads.std() / np.sqrt(len(leads)))
-        differences = self._differences(other)
-        weights = self.costs[1] * np.sqrt(differences)
-        return float(differences.sum() * (weights @ leads) / (weights.sum() + 1e-300))
+        leads, weights, size = self.leads(other), self.costs[1], 1.0
+        if not self._source.white:
+            differences = self._differences(other)
+            weights, size = weights * np.sqrt(differences), differences.sum()
+        weights = weights / (weights.sum() + 1e-300)
+        mean, held_out = weights @ leads, len(self._folds) > 1
+        return float(size * (mean - held_out * STANDARD_ERRORS * np.linalg.norm(weights * (leads - mean))))
 
     def leads(self, other: Self) -> Floats:
         """In each segment, in nats a frame."""

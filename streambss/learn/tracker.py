@@ -18,7 +18,7 @@ from streambss.path.layout import Layout
 from streambss.settings import MIN_WINDOW, Settings
 
 HOPS = 8  # for each doubling of the stretch
-THINNING = 8  # by which the rests between fits grow once a white source has filled the window
+THINNING = 12  # by which the rests between fits grow once a white source has filled the window
 
 _SILENT = Diagnosis("unidentifiable", "the input is silent, or holds only clicks")
 
@@ -72,7 +72,7 @@ class Tracker:
 
     def _refit(self, window: Window, final: bool) -> None:
         model, source, excerpts, publisher = self._model, self._model.source, self._excerpts, self._publisher
-        batch = excerpts.batch(window)
+        batch = excerpts.batch(window, final)
         if batch.frames < max(MIN_WINDOW, FEWEST * source.length, self._fit.frames // 2 if self._fit else 0):
             long = window.count - excerpts.since >= source.firm * source.stride
             if long and not len(batch) and publisher.finding.chain.is_identity:

@@ -5,7 +5,8 @@ a channel keeps is one record, with a field for each step. A kernel is compiled 
 for the stages that a model has and no others.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,15 +29,12 @@ class Fader(Record):
     left: int
 
 
-def lanes_for(stages: Sequence[type[Stage]], channels: int) -> Records:
-    """(banks, channels)"""
-    steps: list[tuple[str, type[Record]]] = [
-        ("guard", Guard),
-        *((kind.__name__, kind.State) for kind in stages),
-        ("fader", Fader),
-        ("level", Level),
-    ]
-    return np.zeros((2, channels), np.dtype([(name, record.dtype) for name, record in steps], align=True))
+@cache  # numba knows an array's type at once only if its dtype is the very object that it has seen before
+def lane(stages: tuple[type[Stage], ...]) -> np.dtype[np.void]:
+    """What one channel keeps in one bank."""
+    steps: list[tuple[str, type[Record]]] = [(kind.__name__, kind.State) for kind in stages]
+    steps = [("guard", Guard), *steps, ("fader", Fader), ("level", Level)]
+    return np.dtype([(name, record.dtype) for name, record in steps], align=True)
 
 
 def _stages(lanes: Records, signals: Floats, frames: int, padding: bool) -> None:
@@ -74,9 +72,9 @@ def listen(samples: Samples, lanes: Records, signals: Floats, ring: Floats) -> N
     for at in range(0, len(samples), CHUNK * channels):
         frames = min(CHUNK, (len(samples) - at) // channels)
         for channel in range(channels):
-            lane, x = lanes[NEW, channel], signals[NEW, channel, VALUE, :frames]
-            admit(lane.guard, samples, at + channel, channels, x, lane.level.peaks)
-            remember(lane.guard, x, ring[channel])
+            own, x = lanes[NEW, channel], signals[NEW, channel, VALUE, :frames]
+            admit(own.guard, samples, at + channel, channels, x, own.level.peaks)
+            remember(own.guard, x, ring[channel])
 
 
 @bare_kernel

@@ -28,8 +28,20 @@ class Guard(Record):
 def admit(guard: Guard, samples: Samples, first: int, stride: int, out: Floats, peaks: Floats) -> None:
     """Fill `out` with one channel of interleaved `samples`, mending and counting faults."""
     last, peak, spikes, repeats, silent = guard.last, guard.peak, guard.spikes, guard.repeats, 0
+    unusual = equal = 0
     for i in range(len(out)):
-        x: float = np.float64(samples[np.uint64(first + i * stride)])
+        out[i], peaks[i] = samples[np.uint64(first + i * stride)], peak
+    for i in range(len(out)):
+        unusual += (not abs(out[i]) <= peak) | ((abs(out[i]) < SMALLEST) & (out[i] != 0))
+    for i in range(len(out) - 1):
+        equal += out[i] == out[i + 1]
+    # Most chunks hold no fault, which these vector loops show. Then only the run at the end needs counting.
+    start = 0
+    if not unusual and repeats + equal + 1 < guard.silence and equal + 2 < len(out):
+        start, repeats, spikes = len(out) - equal - 2, 0, 0
+        last = out[start - 1]
+    for i in range(start, len(out)):
+        x: float = out[i]
         size = abs(x)
         if size <= peak:
             spikes = 0

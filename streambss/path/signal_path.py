@@ -32,10 +32,8 @@ class SignalPath:
         self.layout, self.channels, self._headroom = layout, settings.channels, settings.headroom
         self._ring = np.zeros((self.channels, 1 << (layout.memory + CHUNK - 1).bit_length()))
         self._rebuilders = [Rebuilder(settings.rate, layout.rebuild) for _ in range(self.channels) if layout.rebuild]
-        self._lanes, self._signals = (
-            fused.lanes_for(layout.stages, self.channels),
-            np.zeros((2, self.channels, 2, CHUNK)),
-        )
+        self._lanes = np.zeros((2, self.channels), fused.lane(layout.stages))
+        self._signals = np.zeros((2, self.channels, 2, CHUNK))
         guard, fader, level = (self._lanes[NEW][name] for name in ("guard", "fader", "level"))
         guard["silence"] = max(SILENCE_FRAMES, SILENCE_SECONDS * settings.rate)
         fader["length"], fader["uncertain"] = layout.fade, bool(layout.rebuild)
