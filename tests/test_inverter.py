@@ -271,3 +271,13 @@ streambss.Inverter("wiener", rate=8000, background=True).close()
 assert gc.get_freeze_count() > before + 10_000
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
+def test_ramps_steps_and_extreme_units_between_good_passages_give_finite_output(model, scale):
+    x = distorted(model)[:12_000].astype(float)
+    ramp = np.linspace(0 * x[0], 1 + 0 * x[0], 6000)
+    signal = scale * np.concatenate([x, ramp, np.sign(x[:6000]), 1 + 1e-15 * x[:3000], x])
+    assert np.isfinite(run(inverter_for(model), signal)).all()

@@ -15,7 +15,7 @@ from streambss.numerics.batch import Batch
 from streambss.numerics.compiled import kernel
 from streambss.numerics.window import Window
 
-FALSE_ALARMS = 3e-3  # at the first probe of a steady white source, and this over n at the nth, were it Gaussian
+FALSE_ALARMS = 3e-3  # at the first probe of a steady white source after a fit, and this over n at the nth
 SOUND_ALARM = 3.7  # standard errors. For sound an alarm only decides whether rival fits are worth their cost
 ABRUPT = 1.4  # times the threshold: a shift that only just shows may be a drift
 LOGGED = 384  # segments. Beyond that, every second one of the older half goes

@@ -174,10 +174,10 @@ class Criterion:
 
     def _distrust(self, gradients: Floats, hessians: Floats) -> None:
         """Weigh each segment by what parameters of its own would gain it."""
-        ridge = 0.1 * np.eye(hessians.shape[1])
-        misfits = np.einsum("si,si->s", gradients, np.linalg.solve(hessians + ridge, gradients[..., None])[..., 0])
-        used = self._weights.reshape(len(misfits), -1).any(1) & (misfits >= 0)
-        trust = used * (1 + np.abs(misfits) / (np.median(misfits[used]) + 1e-9)) ** -DISTRUST
+        ridged = hessians + (0.1 + 1e-9 * np.abs(hessians).max()) * np.eye(hessians.shape[1])
+        misfits = np.abs(np.vecdot(gradients, np.linalg.solve(ridged, gradients[..., None])[..., 0]))
+        used = self._weights.reshape(len(misfits), -1).any(1)
+        trust = used * (1 + misfits / (np.median(misfits[used]) + 1e-9)) ** -DISTRUST
         self._trust = trust / trust[used].mean()
         self._weights = self.likelihood.usable * self._trust.astype(np.float32).repeat(self._batch.length)
 

@@ -5,6 +5,7 @@ import numpy as np
 from streambss.numerics import Floats
 from streambss.numerics.batch import Batch
 from streambss.numerics.compiled import kernel
+from streambss.numerics.curve import RESOLUTION
 from streambss.numerics.window import Window
 from streambss.sources.base import Source
 
@@ -53,8 +54,9 @@ def _survey(segments: Floats) -> Floats:
     for channel in range(segments.shape[0]):
         for k in range(segments.shape[1]):
             x, early, late, total, sharpest, bends = segments[channel, k], False, False, 0.0, 0, 1e-300
+            least = 10 * RESOLUTION * abs(x[0])
             for i in range(half):
-                early, late = early | (x[i] != x[0]), late | (x[half + i] != x[half])
+                early, late = early | (abs(x[i] - x[0]) > least), late | (abs(x[half + i] - x[half]) > least)
                 total += x[i] + x[half + i]
             for i in range(len(x) - 2):
                 bend = (x[i + 2] - 2 * x[i + 1] + x[i]) ** 2

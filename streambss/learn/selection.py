@@ -13,7 +13,6 @@ from streambss.numerics.batch import Batch
 from streambss.sources.base import Source
 from streambss.stages.chain import Chain
 
-STANDARD_ERRORS = 2.0  # an error rate of 2%, and far less for a needless parameter, which loses when held out
 MOST_LEAD = 0.5  # nats a frame: no one segment proves more
 STAYING = 0.3  # a proven hypothesis stands on this share of its floor, so that the choice does not flicker
 
@@ -48,7 +47,7 @@ class Evaluation:
             weights, size = weights * np.sqrt(differences), differences.sum()
         weights = weights / (weights.sum() + 1e-300)
         mean, held_out = weights @ leads, len(self._folds) > 1
-        return float(size * (mean - held_out * STANDARD_ERRORS * np.linalg.norm(weights * (leads - mean))))
+        return float(size * (mean - held_out * self._source.standard_errors * np.linalg.norm(weights * (leads - mean))))
 
     def leads(self, other: Self) -> Floats:
         """In each segment, in nats a frame."""
@@ -59,13 +58,16 @@ class Evaluation:
         """J of each segment in nats a frame, and the frames of each that it counts."""
         parts = []
         for chain, batch, train, y in self._folds:
-            source = self._source
+            source, log_jacobian = self._source, chain.log_jacobian(batch)
             if source.white:
                 source = source.given(y if train is batch else chain.apply(train))
+            else:  # in units that single precision can square
+                scales = np.abs(y).max(1, keepdims=True) + np.float32(1e-37)
+                y, log_jacobian = y / scales, log_jacobian - np.log(scales, dtype=float).sum()
             likelihood = likelihood_of(chain, batch, source)
             likelihood.adapt(y, 1, None)
             usable = likelihood.usable.reshape(len(batch), -1)
-            total = likelihood(y)[0] - (likelihood.usable * chain.log_jacobian(batch)).reshape(usable.shape).sum(1)
+            total = likelihood(y)[0] - (likelihood.usable * log_jacobian).reshape(usable.shape).sum(1)
             parts.append([total / np.maximum(counts := usable.sum(1), 1), counts])
         return np.concatenate(parts, 1)
 
@@ -109,7 +111,6 @@ def cross_validation(
     model: Model, hypotheses: Sequence[Hypothesis], batch: Batch, fit: Fit
 ) -> Callable[[int], Evaluation]:
     """Evaluates a hypothesis, by its index, on each half of `batch` after a fit to the other half."""
-    batch = batch.latest(model.source.firm)
     halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
     fits = cache(lambda half: model.refit(halves[half], fit))
 

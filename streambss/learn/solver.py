@@ -18,6 +18,7 @@ CLOSE = 40  # tolerances: after a round that gains less, the Hessian is still go
 Step = tuple[Floats, Floats, float]
 
 
+@np.errstate(all="ignore")  # a step too far overflows, and is taken back
 def solve(
     batch: Batch,
     fit: Fit,
@@ -36,6 +37,8 @@ def solve(
     tolerance = TOLERANCE * len(batch.samples) + source.tolerance * batch.frames
     for _ in range(rounds):
         criterion = Criterion(batch, resized(fit) if resized and fit.frames else fit, source, likelihood, fixed)
+        if not np.isfinite(criterion.start).all():  # the chain makes a constant of this batch
+            break
         first, gradient, precondition = criterion.linearised()
         point, value = descend(
             criterion, criterion.start, first, gradient, precondition, criterion.reach, tolerance, source.steps

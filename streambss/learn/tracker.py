@@ -98,9 +98,9 @@ class Tracker:
             diagnosis = hypotheses[self._proven].diagnosis
         publisher.offer(model, chain, diagnosis, batch, excerpts, near, final)
         self._fit = fit if diagnosis.state == "settled" or (self._test and not source.white) else None
-        self._schedule(window)
+        self._schedule(window, searched=fit.frames > 0)
 
-    def _schedule(self, window: Window) -> None:
+    def _schedule(self, window: Window, searched: bool) -> None:
         """The next fit comes when the time since the last cut has grown by the source's share."""
         now, source, since = window.count, self._model.source, self._excerpts.since
         rest = int(source.growth * max(now - self._cut_at, 2 * (now - since) // HOPS))
@@ -109,8 +109,8 @@ class Tracker:
             rest = min(rest, room) if room > 0 else THINNING * rest
         if self._publisher.finding.state == "learning":
             rest = min(rest, self._publisher.patience(source))
-        if not self._test:
-            rest = min(rest, source.longest_hop)
+        if not self._test:  # nothing watches, so look again soon, unless that takes a whole search
+            rest = min(rest, source.longest_hop * (THINNING if searched and source.white else 1))
             if source.white:  # the oldest frames go first: they may be left over from before a change
                 self._excerpts.forget(max(since + (now - since) // HOPS, now + min(0, rest - source.firm)), window)
         self._fit_due = now + max(rest, source.shortest_hop)

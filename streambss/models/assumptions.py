@@ -27,7 +27,7 @@ def dependence(y: Signal) -> float:
     The pairs are channels if there are several, and otherwise lags. Independent samples give 0.
     """
     dither = np.random.default_rng(_SEED).random(y.shape, np.float32) * _DITHER
-    features = [_features(row) for row in y + dither * y.std(1, keepdims=True)]
+    features = [_features(row) for row in y + dither * y.std(1, float, keepdims=True).astype(np.float32)]
     if len(y) == 1:
         lags = Filter(np.zeros((1, min(_LAGS, y.shape[1] // 4) + 1)))
         squares = np.concatenate([lags.correlate(features[0], row[None]) for row in features[0]]).T[1:] ** 2
@@ -40,7 +40,7 @@ def dependence(y: Signal) -> float:
 
 def is_singular(x: Signal, floor: float = _SINGULAR) -> bool:
     """Whether a channel of `x` is constant, or a mixture of the others to within `floor` of its power."""
-    covariance = Matrix.covariance(x - x.mean(1, keepdims=True))
+    covariance = np.cov(x)
     deviations = np.sqrt(np.diag(covariance)) + 1e-30
     return bool(np.linalg.eigvalsh(covariance / np.outer(deviations, deviations))[0] < floor)
 

@@ -16,7 +16,6 @@ from streambss.learn.solver import solve
 from streambss.models.assumptions import LEAST_NEGENTROPY, dependence, looks_gaussian
 from streambss.numerics import Signal
 from streambss.numerics.batch import Batch
-from streambss.numerics.curve import Curve
 from streambss.path.layout import Layout
 from streambss.settings import Settings
 from streambss.sources.independent import Independent
@@ -95,11 +94,9 @@ class IndependenceModel(Model):
         return sfd.refine(batch, fit, self.settings.step or sfd.STEP) if self._by_sfd else super().refit(batch, fit)
 
     def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
-        floor = LEAST_NEGENTROPY
+        floor = LEAST_NEGENTROPY * min(1, self.source.firm / batch.frames)
         if fit.visible < 2 * self.faint:  # a curve can then fake any density, and gain what whitening a Gaussian would
-            x = Curves(batch.gaussianizers).apply(batch.latest(PROBE).samples)
-            white = self.whitening(x)
-            floor += white.log_gain()[0] + np.log(x.std(1) / white.apply(x).std(1)).sum()
+            floor = max(floor + self._gaussian_gain(batch), LEAST_NEGENTROPY)
         return [
             Hypothesis(self.unproven, lambda batch, fit: self.identity.using(fit.chain[Curves])),
             Hypothesis(self.settled, self._linear, floor),
@@ -121,13 +118,19 @@ class IndependenceModel(Model):
         gains = min(LEVEL, probe.samples.std(1).max()) / (chain.apply(probe).std(1, float) + 1e-30)
         return chain.using(linear.weighted(gains[:, None] * linear.weights)).extended()
 
+    def _gaussian_gain(self, batch: Batch) -> float:
+        """The nats a frame that the papers' start gains, which is all that there is to gain on Gaussian sources."""
+        x = Curves(batch.gaussianizers).apply(batch.samples)
+        white = self.whitening(x)
+        return white.log_gain()[0] + float(np.log((x.std(1) + 1e-30) / (white.apply(x).std(1) + 1e-30)).sum())
+
     def _linear(self, batch: Batch, fit: Fit) -> Chain | None:
         """The fit with straight curves, unless its own are far from that."""
         probe = batch.latest(self.source.first)
         x = fit.chain[Curves].apply(probe.samples)
         if self._by_sfd or 1 - np.diag(steady.likeness(probe.samples, x)).min() > STRAIGHT * fit.noise:
             return None
-        lines = _lines(batch).scaled(x.std(1, float), np.zeros(len(x)))
+        lines = Curves.standardising(batch.samples).scaled(x.std(1, float), np.zeros(len(x)))
         return solve(batch, replace(fit, chain=fit.chain.using(lines)), self.source, (Curves,), 2).chain
 
     def _examine(self, probe: Batch, fit: Fit) -> Diagnosis | None:
@@ -138,7 +141,7 @@ class IndependenceModel(Model):
         """Every start, the likeliest first."""
         tied = max(np.mean(row == np.median(row)) for row in batch.latest(PROBE).samples) > TIED
         straight = self.settings.start == "identity" if self.settings.start else tied
-        curves = _lines(batch) if straight else Curves(batch.gaussianizers)
+        curves = Curves.standardising(batch.samples) if straight else Curves(batch.gaussianizers)
         for linear in self.starts(curves.apply(batch.samples)):
             yield Fit(self.identity.using(curves, linear))
 
@@ -171,9 +174,3 @@ class IndependenceModel(Model):
         # On clipped input J also rewards a fit that only leaves the ties in the output, and that one stays dependent.
         sound = (each for each, own in zip(fits, left, strict=True) if own <= 2 * min(left) + NEGLIGIBLE)
         return min(sound, key=lambda each: each.cost + each.chain[Linear].weights.size / batch.frames)
-
-
-def _lines(batch: Batch) -> Curves:
-    """Straight curves whose outputs have no mean and unit variance."""
-    ends = [np.array([row.min(), row.max()]) for row in batch.samples]
-    return Curves(tuple(Curve(x, (x - row.mean()) / row.std()) for x, row in zip(ends, batch.samples, strict=True)))

@@ -129,9 +129,13 @@ class SoundMixture(Model):
         return fit if _lacks_a_source(batch) else super().refit(batch, fit, rounds)
 
     def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
-        def linear(batch: Batch, fit: Fit) -> Chain:
-            start = self.identity.using(Matrix(fit.chain[Matrix].weights * _slopes(fit.chain, batch)))
-            return solve(batch, Fit(start), self.source, (Curves,), 3).chain
+        def linear(batch: Batch, fit: Fit) -> Chain | None:
+            if _lacks_a_source(batch):
+                return None
+            weights, deviations = fit.chain[Matrix].weights * _slopes(fit.chain, batch), batch.samples.std(1)
+            start = self.identity.using(Curves.standardising(batch.samples), Matrix(weights * deviations))
+            weights = solve(batch, Fit(start), self.source, (Curves,), 3).chain[Matrix].weights
+            return self.identity.using(Matrix(weights / deviations))
 
         floor = FLOOR * excerpts.scarcity()
         return [
@@ -150,7 +154,7 @@ class SoundMixture(Model):
         if settled:
             gains = steady.matching(y, playing.apply(batch), np.inf)
         else:  # a quiet opening must not be turned up, so no output can be louder than the channels
-            gains = np.minimum(1 / (np.abs(weights) @ _slopes(chain, batch)), 2 * PEAK / np.ptp(y, axis=1))
+            gains = np.minimum(1 / (np.abs(weights) @ _slopes(chain, batch)), 2 * PEAK / (np.ptp(y, axis=1) + 1e-30))
         return chain.using(Matrix(gains[:, None] * weights)).extended()
 
 
@@ -174,4 +178,7 @@ def _slopes(chain: Chain, batch: Batch) -> Floats:
 
 def _residuals(x: Signal) -> list[Signal]:
     """What linear prediction leaves of each channel, brought to unit variance."""
-    return [taps.predictor(row, 4).apply(row)[0] for row in (x / (x.std(1, keepdims=True) + 1e-30))[:, None]]
+    return [
+        taps.predictor(row, 4).apply(row)[0]
+        for row in (x / (x.std(1, float, keepdims=True) + 1e-300)).astype(np.float32)[:, None]
+    ]

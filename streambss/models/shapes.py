@@ -42,7 +42,7 @@ def resting_point(curve: Curve, segments: Floats, sure: Floats | float) -> tuple
     Each counts as far as it is `sure`.
     """
     restored = np.interp(segments, curve.knots, curve.values)
-    means, weights = restored.mean(1), sure / (restored.var(1) + 1e-6 * restored.var())
+    means, weights = restored.mean(1), sure / (restored.var(1) + 1e-6 * restored.var() + 1e-200)
     mean = weights @ means / weights.sum()
     error = np.linalg.norm(weights * (means - mean)) / weights.sum()
     centre, beside = np.interp([mean, mean + error], curve.values, curve.knots)
@@ -78,4 +78,4 @@ def anchored(curve: Curve, samples: Floats, centre: float) -> Curve:
     """`curve` scaled and shifted to leave `centre` where it is, with a slope of 1 for the nearest samples."""
     reach = max(np.sort(np.abs(samples - centre))[len(samples) // 10], 1e-4 * np.ptp(curve.knots))
     below, at, above = curve(centre + reach * np.array([-1, 0, 1]))
-    return Curve(curve.knots, centre + (curve.values - at) * (2 * reach / (above - below + 1e-300)))
+    return Curve(curve.knots, centre + (curve.values - at) * (2 * reach / (above - below + 1e-200)))

@@ -100,7 +100,7 @@ def resized(stage: Filter, x: Signal, known: float, reach: Reach) -> Filter:
     entropy(y[0], 0.3 / np.sqrt(known), score[0])
     lags = min(max(_MAX_ORDER, 2 * len(stage.taps)), x.shape[1] // 4)
     gradient = Filter(np.zeros((1, 2 * lags + 1)), lags).correlate(score, y)[0]
-    information = float(np.square(score).mean()) + 0.5
+    information = max(1.0, float(np.square(score).mean())) + 0.5
     step = -(information * gradient - gradient[::-1]) / (information**2 - 1)
     step[lags] = 1
     wide = Filter(np.convolve(stage.taps, step)[None], stage.lead + lags)

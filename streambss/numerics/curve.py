@@ -57,7 +57,7 @@ class Curve:
             return self
         rise, ends = RUN_ON * np.ptp(self.values), self.slopes[[0, -1]]
         least = RESOLUTION * np.abs(self.knots).max()
-        near = np.clip(rise / np.maximum(ends, 1e-300), least, np.ptp(self.knots))
+        near = np.clip(rise / np.maximum(ends, 1e-200), least, np.ptp(self.knots))
         runs = np.array([near, near + np.maximum(near, RUN_ON * np.ptp(self.knots))])
         rises = np.minimum(rise, ends * near) * [[1], [2]]
         knots = np.concatenate([self.knots[0] - runs[::-1, 0], self.knots, self.knots[-1] + runs[:, 1]])

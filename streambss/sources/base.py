@@ -53,6 +53,8 @@ class Source(ABC):
     """Whether its samples are independent. Then the newest segments serve as well as any, and the model is exact."""
     firm: ClassVar[int]
     """The frames after which finding nothing means that there is nothing."""
+    standard_errors: ClassVar[float]
+    """By which held-out evidence must pass its floor."""
     growth: ClassVar[float]
     """The share by which the signal grows from one fit to the next."""
     tolerance: ClassVar[float]

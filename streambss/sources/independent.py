@@ -30,6 +30,7 @@ Table = tuple[density.Grid, Floats]
 @dataclass(frozen=True)
 class Independent(Source):
     length, white, firm, growth, tolerance, steps = 32, True, 16_384, 1.0, 0.0, 60
+    standard_errors = 2.0  # an error rate of 2%, and far less for a needless parameter, which loses when held out
 
     @classmethod
     def at(cls, rate: float, channels: int, capacity: int | None) -> Self:

@@ -33,6 +33,7 @@ STIFFNESS = Stiffness(coefficients=24, prior=0.2, tails=1.0, untied=False)
 @dataclass(frozen=True)
 class Sound(Source):
     length, white, firm, growth, tolerance, steps = LENGTH, False, 128 * LENGTH, 0.5, 5e-5, 5
+    standard_errors = 1.5  # attacks scatter the leads widely, and the floors are calibrated with this
 
     @classmethod
     def at(cls, rate: float, capacity: int) -> Self:

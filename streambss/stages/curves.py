@@ -81,6 +81,12 @@ class Curves(Stage):
     def identity(cls, channels: int) -> Self:
         return cls((Curve.identity(),) * channels)
 
+    @classmethod
+    def standardising(cls, samples: Floats) -> Self:
+        """Straight curves whose outputs have no mean and unit variance."""
+        ends = [np.array([row.min(), row.max()]) for row in samples]
+        return cls(tuple(Curve(x, (x - row.mean()) / row.std()) for x, row in zip(ends, samples, strict=True)))
+
     @property
     def is_identity(self) -> bool:
         return all(curve.is_identity for curve in self.curves)

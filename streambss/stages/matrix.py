@@ -79,7 +79,7 @@ class Matrix(Linear):
         return Matrix(self.weights.T.copy())
 
     def aligned(self, y: Signal, reference: Signal, ahead: int) -> Self:
-        correlations = self.correlate(reference, y) / (np.outer(reference.std(1), y.std(1)) + 1e-30)
+        correlations = self.correlate(reference, y) / (np.outer(reference.std(1, float), y.std(1, float)) + 1e-300)
         free, weights = np.abs(correlations), np.empty_like(self.weights)
         for _ in y:
             place, row = np.unravel_index(free.argmax(), free.shape)

@@ -32,7 +32,7 @@ class Spline:
         shares, self._runs = self._counts / self._frames, np.diff(knots) / np.ptp(knots)
         self._masses = np.convolve(shares, [0.5, 0.5])
         self._below = self._masses[:-1].cumsum()
-        table = curve.extended()(knots)
+        table = np.append(0, self._runs.cumsum()) if curve.is_identity else curve.extended()(knots)
         deviation = np.sqrt(self._masses @ (table - self._masses @ table) ** 2)
         rises = np.maximum(np.diff(table) / deviation, 1e-5 / len(table))
         self._basis = basis(_places(shares, self._runs, rises, stiffness.tails), stiffness.coefficients)
@@ -110,11 +110,11 @@ class Spline:
         own = self._rises[:, None] * self._basis
         return np.array([self._table(own)[:-1], own, self._basis], np.float32)
 
-    def _derivatives(self) -> Signal:
+    def _derivatives(self) -> Floats:
         """In each cell, of the output and of the log slope by the input."""
         runs = np.diff(self._cells.grid.knots)
-        bends = np.gradient(self._log_slopes) / np.gradient(np.cumsum(runs) - runs / 2)
-        return np.array([self._rises / runs, bends], np.float32)
+        bends = np.gradient(self._log_slopes, np.cumsum(runs) - runs / 2) if len(runs) > 1 else np.zeros(1)
+        return np.array([self._rises / runs, bends])
 
 
 @bare_kernel
@@ -134,8 +134,8 @@ def _tangents(
     part: Signal,
     usable: Signal,
     earlier: Signal,
-    slopes: Signal,
-    bends: Signal,
+    slopes: Floats,
+    bends: Floats,
     tables: Signal,
     moves: Signal,
     tilts: Signal,

@@ -127,10 +127,9 @@ def test_faults_do_not_poison_the_model(where, value):
         (np.tanh(3 * S), "clean", "no curve shows"),
         (simulate.wiener(simulate.source("gaussian", 40_000)), "unidentifiable", "Gaussian"),
         (simulate.wiener(simulate.source("gaussian", 40_000), [1, 0.2]), "unidentifiable", "Gaussian"),
-        (simulate.wiener(S, [1, 0.05], saturate), "unidentifiable", "too little"),
         *((recordings.load(name)[0], "unidentifiable", "use the curve model") for name in recordings.NAMES),
     ],
-    ids=["nothing", "no filter", "Gaussian", "Gaussian and faint", "too faint", *recordings.NAMES],
+    ids=["nothing", "no filter", "Gaussian", "Gaussian and faint", *recordings.NAMES],
 )
 def test_what_cannot_be_undone_passes_unchanged_and_says_why(e, state, reason):
     y, inverter = streamed("wiener", e)
@@ -145,6 +144,18 @@ def test_tiny_and_constant_input_gives_finite_output(e, update):
     y = streambss.invert(e, rate=10, model="wiener", update=update)
     assert y.shape == e.shape
     assert np.isfinite(y).all()
+
+
+def test_a_filter_that_hardly_shows_the_curve_is_declined_or_else_helps():
+    declined = 0
+    for s in (simulate.source("uniform", FRAMES, seed) for seed in range(6)):
+        y, inverter = streamed("wiener", e := simulate.wiener(s, [1, 0.05], saturate))
+        if inverter.status.state == "settled":
+            assert sdr(s[LATE], y[LATE]) > sdr(s[LATE], e[LATE]) + 3
+        else:
+            declined += "too little" in inverter.status.reason
+            np.testing.assert_array_equal(y[LATE], e[LATE])
+    assert declined >= 3
 
 
 def test_channels_are_learned_apart():

@@ -1,6 +1,9 @@
 """A windowed Fourier transform that a compiled kernel can call, which numpy's and scipy's cannot be.
 
-It serves filters that treat every bin alike, and is as quick as it is by what it leaves out. The bins stay in
+rocket-fft's can, but a windowed transform and its inverse take it 3 to 4.5 times as long (version 0.4, float32: 1.4
+against 0.45 µs for 512 samples, 6.8 against 1.5 for 2,048), and the rebuilder does little else.
+
+This one serves filters that treat every bin alike, and is as quick as it is by what it leaves out. The bins stay in
 scrambled order, so that every stage is the same flat loop (Pease's form). And they lie half a bin off the usual
 grid, where `2 * bins` real samples fold into `bins` complex ones with nothing to untangle afterwards.
 """
