@@ -86,6 +86,7 @@ class Publisher:
         begins = self._doubted or (source.white and self._current and old.chain.is_identity)
         self._current, self._doubted, self._fresh, self._frames = True, False, 0, self._frames * settled
         self.reference, diagnosis = chain if settled else self.reference, model.describe(chain, diagnosis)
+        firm |= diagnosis.state == "settled" and not settled  # what was seen with no fit, as rails are, is certain
         self.finding = Finding(
             chain,
             diagnosis.state if firm else "learning",

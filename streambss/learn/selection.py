@@ -94,10 +94,11 @@ def select(model: Model, hypotheses: Sequence[Hypothesis], batch: Batch, fit: Fi
     """The index and the chain of the last hypothesis that beats the best before it.
 
     Any beyond the one that is `proven` must do so held out. For sound, it must first do so on the fit's own segments.
+    For a white source, all that is taken as proven is that the first is wrong.
     """
     chains = [cache(lambda each=each: each.restrict(batch, fit)) for each in hypotheses]
     if model.source.white:
-        tried = [index for index in range(proven, len(hypotheses)) if chains[index]()]
+        tried = [index for index in range(min(proven, 1), len(hypotheses)) if chains[index]()]
     else:
         own = cache(lambda index: Evaluation.of(chains[index]() or fit.chain, batch, model.source))
         best = _best(hypotheses, range(len(hypotheses)), own, proven)

@@ -109,7 +109,9 @@ class Tracker:
             rest = min(rest, room) if room > 0 else THINNING * rest
         if self._publisher.finding.state == "learning":
             rest = min(rest, self._publisher.patience(source))
-        if not self._test:  # nothing watches, so look again soon, unless that takes a whole search
+        if self._publisher.finding.state == "settled" and not self._publisher.finding.distortion_db:
+            self._test, rest = None, HOPS // 2 * rest  # rails explain all, and they watch for a change themselves
+        elif not self._test:  # nothing watches, so look again soon, unless that takes a whole search
             rest = min(rest, source.longest_hop * (THINNING if searched and source.white else 1))
             if source.white:  # the oldest frames go first: they may be left over from before a change
                 self._excerpts.forget(max(since + (now - since) // HOPS, now + min(0, rest - source.firm)), window)

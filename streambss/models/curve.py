@@ -108,7 +108,8 @@ class SoundCurve(Model):
     def finish(self, chain: Chain, playing: Chain, settled: bool, batch: Batch, survey: Batch) -> Chain:
         rails, (curve,) = self._finder.rails if self._rebuilds else Rails(), chain[Curves].curves
         if curve.is_identity:
-            rest, slack = float(np.median(survey.samples)), 0.01 * np.ptp(survey.samples)
+            # The mean, since the median of deep clipping may lie on a rail.
+            rest, slack = float(survey.samples.mean()), 0.01 * np.ptp(survey.samples)
             rest = playing.rest if abs(rest - playing.rest) < slack else rest
             swing = max((abs(rail - rest) for rail in rails.bounds if math.isfinite(rail)), default=0)
             return replace(self.identity.using(rails), rest=rest, peak=OVER_RAILS * swing)

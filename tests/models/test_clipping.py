@@ -53,3 +53,11 @@ def test_with_no_time_to_rebuild_it_says_so_and_changes_nothing():
     np.testing.assert_array_equal(np.r_[inverter.process(recorded), inverter.flush()][inverter.latency :], recorded)
     assert inverter.status.state == "unidentifiable"
     assert "latency" in inverter.status.reason
+
+
+def test_a_stream_that_is_mostly_on_its_rails_keeps_its_level_and_gains_no_offset():
+    t = np.arange(3 * RATE) / RATE
+    s = 0.3 + np.sin(2 * np.pi * 110 * t) + 0.3 * np.sin(2 * np.pi * 331 * t)
+    y = Inverter(rate=RATE).process(np.clip(9 * s, -0.9, 0.9))[RATE:]
+    assert y.std() > 0.1
+    assert abs(y.mean()) < y.std()
