@@ -145,3 +145,13 @@ def test_a_state_with_absurd_values_is_refused_or_plays_finite_samples(model, da
         assert "damaged" in str(error)
     else:
         assert np.isfinite(run(inverter, system(model)[1][:6000].astype(np.float32))).all()
+
+
+@pytest.mark.parametrize("name", ["curve", "coupled", "clipped", "wiener", "pnl"])
+def test_a_state_of_version_1_plays_the_samples_that_it_did_in_the_release_that_wrote_it(name):
+    model, t = name if name in ("wiener", "pnl") else "curve", np.arange(2000)[:, None]
+    x = (0.95 * np.sin(t**1.3 * [0.01, 0.013]) * np.sin(t / 300)).clip(-0.89, 0.89)[:, : 1 + (model == "pnl")]
+    inverter = loaded(STATES / f"1-{name}.npz", model)
+    inverter.frozen = True
+    with np.load(STATES / "1-played.npz") as played:
+        np.testing.assert_allclose(inverter.process(x), played[name], atol=1e-4)

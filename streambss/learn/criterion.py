@@ -174,8 +174,12 @@ class Criterion:
 
     def _distrust(self, gradients: Floats, hessians: Floats) -> None:
         """Weigh each segment by what parameters of its own would gain it."""
-        ridged = hessians + (0.1 + 1e-9 * np.abs(hessians).max()) * np.eye(hessians.shape[1])
-        misfits = np.abs(np.vecdot(gradients, np.linalg.solve(ridged, gradients[..., None])[..., 0]))
+        ridge = 0.1 + 1e-9 * np.abs(np.einsum("sii->si", hessians)).max()
+        if hessians.shape[1] > self._batch.length / 2:  # one segment cannot tell so many apart
+            steps = gradients / (np.einsum("sii->si", hessians) + ridge)
+        else:
+            steps = np.linalg.solve(hessians + ridge * np.eye(hessians.shape[1]), gradients[..., None])[..., 0]
+        misfits = np.abs(np.vecdot(gradients, steps))
         used = self._weights.reshape(len(misfits), -1).any(1)
         trust = used * (1 + misfits / (np.median(misfits[used]) + 1e-9)) ** -DISTRUST
         self._trust = trust / trust[used].mean()
@@ -183,7 +187,7 @@ class Criterion:
 
     def _assembled(self, hessians: Floats) -> Floats:
         local, shared = self.local, slice(bool(self.local), None)
-        hessians = hessians * self._trust[:, None, None]
+        hessians *= self._trust[:, None, None]
         whole = np.diag(1 + 1e12 * self._pinned)  # the 1 pins the scales that J leaves free
         whole[local:, local:] += hessians[:, shared, shared].sum(0)
         whole[:local, :local] += np.diag(hessians[:local, 0, 0])

@@ -4,6 +4,7 @@ The sources are independent samples or sounds, and each of the two models hands 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from streambss.learn import steady
 from streambss.learn.criterion import Fit
 from streambss.learn.excerpts import Excerpts
 from streambss.learn.model import Diagnosis, Hypothesis, Model
-from streambss.learn.solver import solve
+from streambss.learn.solver import ROUNDS, solve
 from streambss.models import taps
 from streambss.models.assumptions import dependence, is_singular, looks_gaussian, loudness_moves
 from streambss.models.independence import NEGLIGIBLE, IndependenceModel
@@ -30,6 +31,7 @@ from streambss.stages.matrix import Matrix
 FADE = 256
 ROTATIONS = 3  # other starts
 FAINT_SOURCE = 3e-3  # of a channel's power: the curves' errors can pass for such a source, but not an independent one
+JOINT = 3  # channels of sound. With more, a stream fits the curves one by one, since a joint step costs their cube
 FEW_VALUES = 32
 # What linear prediction leaves of a signal's power.
 RESONANT = 0.15  # with less, the samples are too far from independent to be taken so
@@ -118,15 +120,29 @@ class SoundMixture(Model):
             return Fit(self.identity), _SAMPLES
         if _lacks_a_source(batch):
             return Fit(self.identity), _TOO_FEW
-        if not before or before.frames < batch.frames // 3:  # a mixture of sounds is a sound, and shows its own curve
-            curves = solve(batch, Fit(Chain((self.identity[Curves],))), self.source).chain[Curves]
+        if not before or before.frames < batch.frames // 3:
+            curves = self._alone(batch, self.identity, ROUNDS)
             start = Fit(self.identity.using(curves, Matrix.whitening(curves.apply(batch.samples))))
-            before = solve(batch, start, self.source, rounds=2)
-        fit = solve(batch, before, self.source, rounds=6 if final else 2)
+            before = solve(batch, start, self.source, (Curves,), 2)
+        fit = self.refit(batch, before, 2)
+        if final:  # together, however many, on as many segments as the memory for their Hessians allows
+            fit = solve(batch[:: 1 + len(batch.samples) // 10], fit, self.source, rounds=4)
         return fit, None if fit.frames else _TOO_FEW
 
     def refit(self, batch: Batch, fit: Fit, rounds: int = 1) -> Fit:
-        return fit if _lacks_a_source(batch) else super().refit(batch, fit, rounds)
+        if _lacks_a_source(batch):
+            return fit
+        if len(batch.samples) <= JOINT:
+            return solve(batch, fit, self.source, rounds=rounds)
+        start = Fit(fit.chain.using(self._alone(batch, fit.chain, rounds)))
+        return solve(batch, start, self.source, (Curves,), rounds + 1)
+
+    def _alone(self, batch: Batch, chain: Chain, rounds: int) -> Curves:
+        """A mixture of sounds is a sound, and so each channel shows its own curve."""
+        parts = [replace(batch, segments=segments[None]) for segments in batch.segments]
+        starts = [Fit(Chain((Curves((curve,)),))) for curve in chain[Curves].curves]
+        fits = (solve(*each, self.source, rounds=rounds) for each in zip(parts, starts, strict=True))
+        return Curves(tuple(fit.chain[Curves].curves[0] for fit in fits))
 
     def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
         def linear(batch: Batch, fit: Fit) -> Chain | None:
@@ -163,8 +179,8 @@ _SAMPLES = Diagnosis("learning", "the sources are independent samples", successo
 
 
 def _sound(settings: Settings) -> Sound:
-    """The work for a segment grows with the cube of the channels, and so fewer are kept."""
-    return Sound.at(settings.rate, settings.window or CAPACITY * 4 // max(4, settings.channels))
+    """With many channels fewer segments are kept, since each holds more samples."""
+    return Sound.at(settings.rate, settings.window or CAPACITY * 8 // max(8, settings.channels))
 
 
 def _lacks_a_source(batch: Batch) -> bool:
