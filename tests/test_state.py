@@ -155,3 +155,18 @@ def test_a_state_of_version_1_plays_the_samples_that_it_did_in_the_release_that_
     inverter.frozen = True
     with np.load(STATES / "1-played.npz") as played:
         np.testing.assert_allclose(inverter.process(x), played[name], atol=1e-4)
+
+
+def test_saved_rails_give_way_to_those_that_are_found():
+    inverter, s = loaded(STATES / "1-clipped.npz"), system("curve")[0]
+    inverter.process(0.5 * simulate.clip(s))
+    assert inverter.inverse[0].rails == pytest.approx((-0.445, 0.445), abs=0.001)
+    assert "0.445" in inverter.status.reason
+
+
+def test_a_saved_curve_stays_when_rails_appear_behind_it():
+    inverter = loaded(STATES / "1-curve.npz")
+    (saved,) = inverter.inverse
+    inverter.process(np.maximum(system("curve")[1], -0.885))
+    assert inverter.inverse[0].rails[0] == -0.885
+    np.testing.assert_array_equal(inverter.inverse[0].curve.values, saved.curve.values)

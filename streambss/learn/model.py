@@ -56,9 +56,13 @@ class Model(ABC):
         """Learn what needs every frame. Gives the onset of a change that this shows."""
         return None
 
+    def amended(self, chain: Chain) -> Chain:
+        """`chain`, with what `listen` has found. The same object if that is nothing new."""
+        return chain
+
     def outdated(self, fit: Fit) -> bool:
         """Whether to go on from `fit` now, and not only when the signal has grown."""
-        return False
+        return self.amended(fit.chain) is not fit.chain
 
     @abstractmethod
     def fit(self, batch: Batch, before: Fit | None, final: bool) -> tuple[Fit, Diagnosis | None]:

@@ -49,9 +49,10 @@ class Publisher:
         """The frames of the stream until finding nothing will mean that there is nothing."""
         return (source.firm - self._heard) * source.stride
 
-    def doubt(self) -> None:
-        """A stretch has ended. Whether the system has changed, the next fit will show."""
-        if self._current:
+    def doubt(self, certain: bool = False) -> None:
+        """A stretch has ended. Unless it is `certain` that the system has changed, the next fit will show."""
+        self._frames *= not certain
+        if self._current or certain:
             self._current, self._doubted, self._heard = False, True, 0
 
     def is_near(self, chain: Chain, batch: Batch) -> bool:
@@ -77,6 +78,7 @@ class Publisher:
         if diagnosis.holds or (source.white and not firm):
             return self.hold(diagnosis, firm)
         if (settled or not source.white) and self._outranks(model, chain, batch):
+            self.finding = replace(old, chain=model.amended(old.chain))
             return self.hold(diagnosis if source.white else Diagnosis("settled", old.reason), firm)
 
         survey = excerpts.survey(batch)

@@ -63,7 +63,7 @@ class Tracker:
         """Begin a new stretch. After an abrupt change, the last fit is no start."""
         source, fit = self._model.source, self._fit
         self._excerpts.forget(change.onset, window)
-        self._publisher.doubt()
+        self._publisher.doubt(certain=not source.white)
         self._test, self._cut_at, self._fit_due = None, window.count, change.onset + source.first * source.stride
         if change.abrupt or not fit:
             self._fit, self._proven = None, self._proven * source.white

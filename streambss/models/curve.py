@@ -73,8 +73,9 @@ class SoundCurve(Model):
     def listen(self, window: Window, playing: Chain) -> int | None:
         return self._finder.listen(window, keep=not playing[Curves].is_identity)
 
-    def outdated(self, fit: Fit) -> bool:
-        return fit.chain[Rails].bounds != self._finder.rails.bounds
+    def amended(self, chain: Chain) -> Chain:
+        bounds = self._finder.rails.bounds
+        return chain if chain[Rails].bounds == bounds else chain.using(replace(chain[Rails], bounds=bounds))
 
     def fit(self, batch: Batch, before: Fit | None, final: bool) -> tuple[Fit, Diagnosis | None]:
         chain = (before.chain if before else self.identity.using(self._coupling)).using(self._finder.rails)

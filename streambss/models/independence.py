@@ -28,7 +28,7 @@ PROBE = 8192  # frames that a test of the assumptions looks at
 GROWTH = 4  # the most by which a batch grows from one fit to the next: small fits are cheap, and start the large ones
 NEGLIGIBLE = 0.002  # dependence that noise or a cut filter leaves, and no other start would remove
 TIED = 0.4  # with this share of the samples at one value, the signal was nowhere near Gaussian
-STRAIGHT = 150  # times the noise of one parameter: a curve that bends more is not worth testing against a line
+STRAIGHT = 400  # times the noise of one parameter: a curve that bends more is not worth testing against a line
 
 MISFIT = Diagnosis("unidentifiable", "no inverse of this model makes the samples independent", lasting=False)
 
