@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from streambss import recordings
+from streambss import recordings, simulate
 from streambss.learn.learner import Learner
 from streambss.learn.selection import cross_validation
 from streambss.models import curve, pnl
@@ -65,6 +65,7 @@ def main():
     sounds = list(undamaged(parser.parse_args().folders))
     names = [name for name, _, _ in sounds]
     symmetric, lopsided = np.transpose([most_evidence(curve.SoundCurve, x[None], rate) for _, x, rate in sounds])
+    clipped = [most_evidence(curve.SoundCurve, simulate.clip(x)[None], rate)[0] for _, x, rate in sounds[::4]]
     long = [sound for sound in sounds if len(sound[1]) >= 4 * sound[2]]
     pairs = list(zip(long, long[len(long) // 2 :] + long, strict=False))[:: 1 + len(long) // 40]
     mixed = [
@@ -74,6 +75,7 @@ def main():
     print(f"| Hypothesis | {' | '.join(f'{share:.0%}' for share in SHARES)} | Floor | Above it |\n" + "|---" * 7 + "|")
     above = report("a symmetric curve", curve.SYMMETRIC_FLOOR, symmetric, names)
     above += report("a lopsided curve", curve.LOPSIDED_FLOOR, lopsided, names)
+    above += report("a symmetric curve, clipped to 10 dB", curve.LOPSIDED_FLOOR, clipped, names[::4])
     above += report("a mixture", pnl.FLOOR, mixed, [f"{a[0]} beside {b[0]}" for a, b in pairs])
     print("\nAbove a floor:", ", ".join(sorted(set(above))) or "none")
 

@@ -91,10 +91,11 @@ class SoundCurve(Model):
         return fit, _NOISE if likelihood.prediction_gain() < PREDICTION_GAIN else None
 
     def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
-        scarcity = excerpts.scarcity()
+        # The segments that stay between rails are no fair sample, and bias a symmetric curve as much as any.
+        scarcity, floor = excerpts.scarcity(), SYMMETRIC_FLOOR if fit.chain[Rails].is_identity else LOPSIDED_FLOOR
         return [
             Hypothesis(_STRAIGHT, lambda batch, fit: fit.chain.using(self.identity[Curves])),
-            Hypothesis(Diagnosis("settled", "a symmetric curve"), partial(_shaped, True), scarcity * SYMMETRIC_FLOOR),
+            Hypothesis(Diagnosis("settled", "a symmetric curve"), partial(_shaped, True), scarcity * floor),
             Hypothesis(
                 Diagnosis("settled", "a lopsided curve"),
                 partial(_shaped, False),

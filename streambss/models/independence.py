@@ -83,10 +83,8 @@ class IndependenceModel(Model):
         fit = self._advance(batch, before)
         if (diagnosis := self._examine(probe, fit)) or (before and before.frames >= self.source.firm):
             return fit, diagnosis  # the tests below have seen as many frames before
-        y = fit.chain.apply(probe)
-        if (left := dependence(y)) > NEGLIGIBLE and left > dependence(
-            Curves(batch.gaussianizers).apply(probe.samples)
-        ) / 3:
+        y, maps = fit.chain.apply(probe), Curves(batch.gaussianizers)
+        if (left := dependence(y)) > NEGLIGIBLE and left > dependence(maps.apply(probe.samples)) / 3:
             return fit, MISFIT
         return fit, self.gaussian if looks_gaussian(y, fit.chain[Linear].weights.shape[1] / batch.frames) else None
 
@@ -166,9 +164,9 @@ class IndependenceModel(Model):
             return fits[0]
         left, thorough = [dependence(fits[0].chain.apply(probe))], not fit or batch.frames >= 2 * self._searched
         self._searched = batch.frames if thorough else self._searched
-        while (left[-1] > NEGLIGIBLE or (thorough and self.may_be_local(fits[-1]))) and (
-            start := next(candidates, None)
-        ):
+        while left[-1] > NEGLIGIBLE or (thorough and self.may_be_local(fits[-1])):
+            if not (start := next(candidates, None)):
+                break
             fits.append(self.converge(batch, start))
             left.append(dependence(fits[-1].chain.apply(probe)))
         # On clipped input J also rewards a fit that only leaves the ties in the output, and that one stays dependent.
