@@ -13,6 +13,7 @@ from streambss.learn.criterion import Fit
 from streambss.learn.excerpts import Excerpts
 from streambss.learn.model import Diagnosis, Hypothesis, Model
 from streambss.learn.solver import solve
+from streambss.models import shapes
 from streambss.models.assumptions import LEAST_NEGENTROPY, dependence, looks_gaussian
 from streambss.numerics import Signal
 from streambss.numerics.batch import Batch
@@ -159,7 +160,7 @@ class IndependenceModel(Model):
     def _search(self, batch: Batch, fit: Fit | None) -> Fit:
         """Other starts are tried for as long as the best fit may be a local minimum."""
         candidates, probe = self._candidates(batch), batch.latest(PROBE)
-        fits = [self.converge(batch, fit or next(candidates))]
+        fits = [self.converge(batch, _tamed(fit, batch) if fit else next(candidates))]
         if batch.frames > self.source.firm or self._examine(batch.latest(self.source.first), fits[0]):
             return fits[0]
         left, thorough = [dependence(fits[0].chain.apply(probe))], not fit or batch.frames >= 2 * self._searched
@@ -172,3 +173,9 @@ class IndependenceModel(Model):
         # On clipped input J also rewards a fit that only leaves the ties in the output, and that one stays dependent.
         sound = (each for each, own in zip(fits, left, strict=True) if own <= 2 * min(left) + NEGLIGIBLE)
         return min(sound, key=lambda each: each.cost + each.chain[Linear].weights.size / batch.frames)
+
+
+def _tamed(fit: Fit, batch: Batch) -> Fit:
+    """An end that once soared on a few samples would stay so, since a lone output costs the same however far out."""
+    rows = np.sort(batch.latest(PROBE).samples)
+    return replace(fit, chain=fit.chain.using(Curves(tuple(map(shapes.tamed, fit.chain[Curves].curves, rows)))))

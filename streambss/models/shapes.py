@@ -26,7 +26,8 @@ def tamed(curve: Curve, ordered: Floats) -> Curve:
         own, least = rises[side], slope * runs[side]
         for cell in range(3, len(own)):
             own[cell] = min(own[cell], max(least[cell], WIDENING * own[:cell].max()))
-    return Curve(curve.knots, np.interp(curve.values, heights, np.r_[0, np.cumsum(rises)]))
+    tame = np.r_[0, np.cumsum(rises)]
+    return Curve(curve.knots, np.interp(curve.values, heights, tame + heights[middle] - tame[middle]))
 
 
 def capped(curve: Curve, ordered: Floats, steepest: float) -> Curve:

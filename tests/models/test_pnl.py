@@ -174,3 +174,8 @@ def test_independent_samples_after_sounds_are_separated(sounds):
     y, inverter = streamed("pnl", np.concatenate([recorded(sounds[: 4 * RATE]), E]))
     assert sdr(S[LATE], y[-10_000:]) > 30
     assert "independent" in inverter.status.reason
+
+
+def test_an_end_that_soared_in_an_early_fit_comes_back():
+    s = simulate.source("two-laplace", (20_000, 2))
+    assert sdr(s, streambss.invert(simulate.mixture(s), rate=RATE, model="pnl")) > 30
