@@ -19,7 +19,7 @@ def tamed(curve: Curve, ordered: Floats) -> Curve:
     Few samples speak for the ends. Too flat an end costs little, and too steep a one ruins the result.
     """
     edges = np.r_[curve.knots[0], ordered[(_QUANTILES * len(ordered)).astype(int)], curve.knots[-1]]
-    heights = np.interp(edges, curve.knots, curve.values)
+    heights: Floats = np.asarray(np.interp(edges, curve.knots, curve.values))
     rises, runs, middle = np.diff(heights), np.diff(edges), len(edges) // 2
     slope = rises[middle - 2 : middle + 2].sum() / (runs[middle - 2 : middle + 2].sum() + 1e-300)
     for side in (slice(middle, None), slice(middle - 1, None, -1)):
