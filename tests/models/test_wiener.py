@@ -147,15 +147,17 @@ def test_tiny_and_constant_input_gives_finite_output(e, update):
 
 
 def test_a_filter_that_hardly_shows_the_curve_is_declined_or_else_helps():
-    declined = 0
+    declined = []
     for s in (simulate.source("uniform", FRAMES, seed) for seed in range(6)):
         y, inverter = streamed("wiener", e := simulate.wiener(s, [1, 0.05], saturate))
         if inverter.status.state == "settled":
             assert sdr(s[LATE], y[LATE]) > sdr(s[LATE], e[LATE]) + 3
         else:
-            declined += "too little" in inverter.status.reason
+            declined.append(inverter.status.reason)
             np.testing.assert_array_equal(y[LATE], e[LATE])
-    assert declined >= 3
+    assert len(declined) >= 3
+    assert all("too little" in reason or "independent already" in reason for reason in declined)
+    assert any("too little" in reason for reason in declined)
 
 
 def test_channels_are_learned_apart():
