@@ -37,6 +37,16 @@ class Inverse:
     """This output's row of B: its weight on each channel's curve output."""
     peak: float = 0.0
     """The largest swing of the output about `rest` to expect, for which the level makes room at once."""
+    share: float = 0.0
+    """If the rails are smeared: they move out to this share of the recent peak."""
+    release: float = 0.0
+    """The share of their height by which they sink back in each sample."""
+    equaliser: tuple[int, float, float] = (0, 1.0, 1.0)
+    """The filter that followed the damage: its order, where its slope begins and where it ends, as tan(π f / rate)."""
+    equaliser_stops: tuple[float, float] = (-math.inf, math.inf)
+    """With an equaliser: where its output cannot have been."""
+    wrapped: bool = False
+    """Whether overload wrapped round at full scale, as in an integer format."""
 
     @classmethod
     def of(cls, chain: Chain) -> tuple[Self, ...]:
@@ -62,5 +72,7 @@ class Inverse:
 
     @property
     def is_identity(self) -> bool:
-        untouched = self.taps is None and self.mix is None and not self.coupling
+        untouched = (
+            self.taps is None and self.mix is None and not self.coupling and not (self.equaliser[0] or self.wrapped)
+        )
         return untouched and self.curve.is_identity and not np.isfinite(self.rails).any()

@@ -1,8 +1,10 @@
 """Known sources and systems, for trying streambss where the right answer is at hand."""
 
+import io
 from collections.abc import Callable
 
 import numpy as np
+import soundfile
 from numpy.typing import ArrayLike
 from scipy import optimize, signal
 
@@ -60,6 +62,14 @@ def saturate(s: Floats, sdr_db: float = 10, curve: Shape = np.tanh, bits: int | 
 def clip(s: Floats, sdr_db: float = 10, bits: int | None = 16) -> Floats:
     """`s` hard-clipped to `sdr_db`."""
     return saturate(s, sdr_db, lambda v: np.clip(v, -1, 1), bits)
+
+
+def mp3(x: Floats, rate: int) -> Floats:
+    """`x` after an MP3 of a middling bit rate."""
+    coded = io.BytesIO()
+    soundfile.write(coded, x, rate, format="MP3", compression_level=0.6, bitrate_mode="CONSTANT")
+    decoded: Floats = soundfile.read(io.BytesIO(coded.getvalue()))[0]
+    return decoded
 
 
 def quantise(x: Floats, bits: int | None) -> Floats:

@@ -6,7 +6,6 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +17,16 @@ from streambss.path.layout import Layout
 from streambss.settings import MAX_RATE, MIN_RATE, Settings
 from streambss.stages.base import Saved, numbers, require
 from streambss.stages.chain import Chain
-from streambss.stages.coupling import Coupling
 from streambss.stages.filter import Filter
 from streambss.stages.matrix import Matrix
 from streambss.stages.rails import NO_RAILS
 from streambss.status import STATES
 
-FORMAT, VERSION = "streambss state", 1
+FORMAT, VERSION = "streambss state", 2
 MAX_BYTES = 1 << 23  # unpacked; the largest real state takes under 1 MB
 # The format has these for every model, in this order.
 _ABSENT = dict.fromkeys(("coupling", "rest", "noise", "peak"), 0.0) | {"lead": 0, "stops": NO_RAILS, "rails": NO_RAILS}
+_SINCE_VERSION_2 = {"share": 0, "release": 0, "wrapped": False, "equaliser": (0, 1, 1), "equaliser_stops": NO_RAILS}
 
 
 def save(path: str | os.PathLike[str], settings: Settings, findings: Sequence[Finding]) -> None:
@@ -87,11 +86,12 @@ def _read(path: Path) -> tuple[dict[str, Any], list[Saved]]:
     with np.load(path, allow_pickle=False) as arrays:
         header = json.loads(str(arrays["header"]))
         require(header["format"] == FORMAT, "its format is another")
-        if header["version"] != VERSION:
-            raise StateError(f"{path} is a state of version {header['version']}; this release reads version {VERSION}")
+        if header["version"] not in range(1, VERSION + 1):
+            raise StateError(f"{path} is a state of version {header['version']}; this release reads up to {VERSION}")
+        absent = _SINCE_VERSION_2 if header["version"] == 1 else {}
         members = [member.rpartition("_") for member in arrays]
         return header, [
-            {**entry, **{name: arrays[f"{name}_{own}"] for name, _, own in members if own == str(channel)}}
+            {**absent, **entry, **{name: arrays[f"{name}_{own}"] for name, _, own in members if own == str(channel)}}
             for channel, entry in enumerate(header["channels"])
         ]
 
@@ -99,8 +99,7 @@ def _read(path: Path) -> tuple[dict[str, Any], list[Saved]]:
 def _finding(channels: Sequence[Saved], layout: Layout, ratio: float) -> Finding:
     """`ratio` is that of the saved rate to the stream's."""
     chain, first = Chain.restored(layout.stages, channels), channels[0]
-    if coupling := chain.find(Coupling):  # it keeps its corner in hertz
-        chain = chain.using(replace(coupling, corner=min(0.5, coupling.corner * ratio)))
+    chain = chain.using(*(stage.resampled(ratio) for stage in chain.stages if ratio != 1))
     for name, kind in ("taps", Filter), ("mix", Matrix):
         require(name not in first or kind in layout.stages, f"it has {name}, for which its model has no stage")
     require(first["state"] in STATES, "a channel's state is unknown")

@@ -9,9 +9,14 @@ from streambss.score import sdr
 def test_the_demo_restores_every_case_and_its_files_bear_out_its_scores(tmp_path, capsys):
     demo(tmp_path / "new")
     rows = {line[:42].strip(): line.split()[-2:] for line in capsys.readouterr().out.splitlines()[1:-1]}
-    assert len(rows) == 6
-    assert all(float(after) > float(before) + 8 for before, after in rows.values()), rows
-    for stem, title in ("speech", "Speech, s"), ("guitar", "Guitar"), ("mixture", "Speech and guitar"):
+    assert len(rows) == 7
+    assert all(float(after) > float(before) + (5 if "MP3" in name else 8) for name, (before, after) in rows.items())
+    for stem, title in (
+        ("speech", "Speech, s"),
+        ("guitar", "Guitar"),
+        ("mp3", "Speech, c"),
+        ("mixture", "Speech and guitar"),
+    ):
         truth, *versions = (soundfile.read(tmp_path / "new" / f"{stem}-{name}.wav")[0] for name in VERSIONS)
         printed = next(scores for name, scores in rows.items() if name.startswith(title))
         assert [sdr(truth, x) for x in versions] == pytest.approx([*map(float, printed)], abs=0.5)

@@ -8,7 +8,8 @@ import pytest
 import soundfile
 
 from streambss import Inverter, Restorer, recordings, simulate
-from streambss.report import Report
+from streambss.inverse import Inverse
+from streambss.report import Report, figures
 from streambss.report.trace import Trace
 from streambss.score import sdr
 
@@ -115,3 +116,10 @@ def test_odd_signals_still_get_a_page(x, rate, pictures, sounds):
 def test_a_filter_or_a_matrix_is_drawn(model, x):
     page, _ = reported(x, 8000, model)
     assert page.all("img")[0]["alt"] == "The learned system and its inverse"
+
+
+def test_a_filter_after_the_damage_is_drawn_with_its_corner():
+    equaliser = (2, np.tan(np.pi * 80 / 48_000), 1e-5)
+    figure = figures.learned([Inverse(rails=(-0.5, 0.5), equaliser=equaliser)], None, [np.array([-1, 1])], 48_000)
+    hertz, decibels = figure.axes[2].lines[0].get_data()
+    assert np.interp([40, 80, 2000], hertz, decibels) == pytest.approx([-12.3, -3, 0], abs=0.1)

@@ -49,7 +49,11 @@ def test_a_state_of_version_1_restores_from_the_first_sample(model, frozen):
 def test_saving_what_was_loaded_loses_nothing(model, tmp_path):
     loaded(STATES / f"1-{model}.npz", model).save_state(tmp_path / "again")
     with np.load(STATES / f"1-{model}.npz") as old, np.load(tmp_path / "again") as new:
-        np.testing.assert_equal(dict(new), dict(old))
+        before, after = (json.loads(str(each["header"])) for each in (old, new))
+        assert all(was.items() <= now.items() for was, now in zip(before["channels"], after["channels"], strict=True))
+        assert after | {"version": 1, "channels": before["channels"]} == before
+        for name in set(old) - {"header"}:
+            np.testing.assert_array_equal(new[name], old[name])
     assert [path.name for path in tmp_path.iterdir()] == ["again"]
 
 
@@ -155,6 +159,14 @@ def test_a_state_of_version_1_plays_the_samples_that_it_did_in_the_release_that_
     inverter.frozen = True
     with np.load(STATES / "1-played.npz") as played:
         np.testing.assert_allclose(inverter.process(x), played[name], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["low-cut", "shelf", "wrapped"])
+def test_a_state_of_version_2_plays_the_samples_that_it_did_when_it_was_written(name):
+    inverter = loaded(STATES / f"2-{name}.npz")
+    inverter.frozen = True
+    with np.load(STATES / "2-played.npz") as played:
+        np.testing.assert_allclose(inverter.process(played[f"{name} input"]), played[name], atol=1e-4)
 
 
 def test_saved_rails_give_way_to_those_that_are_found():

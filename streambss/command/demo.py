@@ -42,6 +42,8 @@ def cases() -> Iterator[Case]:
     guitar, guitar_rate = recordings.load("guitar")
     yield Case("Speech, saturated", speech, simulate.saturate(speech, 8), rate, stem="speech")
     yield Case("Guitar, clipped", guitar, simulate.clip(guitar, 10), guitar_rate, stem="guitar")
+    coded = simulate.mp3(simulate.clip(speech, 10) / 2, rate)
+    yield Case("Speech, clipped and then an MP3", speech, coded, rate, stem="mp3")
 
     noise = simulate.source("uniform", PAPER_FRAMES)
     for update in UPDATES:

@@ -15,6 +15,7 @@ from streambss.numerics.curve import Curve
 from streambss.sources.base import Likelihood, Source
 from streambss.stages.base import Stage, Tangents, Term
 from streambss.stages.chain import Chain
+from streambss.stages.equaliser import Equaliser
 from streambss.stages.linear import Linear
 from streambss.stages.rails import Rails
 
@@ -53,12 +54,15 @@ class Fit:
 
 
 def likelihood_of(chain: Chain, batch: Batch, source: Source) -> Likelihood:
-    return source.likelihood(batch, spared(chain, batch.samples))
+    return source.likelihood(batch, spared(chain, batch))
 
 
-def spared(chain: Chain, samples: Floats) -> NDArray[np.bool_]:
-    """The frames that were not clipped."""
-    return (chain.find(Rails) or Rails()).spared(samples)
+def spared(chain: Chain, batch: Batch) -> NDArray[np.bool_]:
+    """The frames that were not clipped, nor thrown off by the equaliser."""
+    if not (equaliser := chain.find(Equaliser)):
+        return np.ones(batch.frames, bool)
+    x = equaliser.apply(batch.samples, batch)
+    return chain[Rails].spared(x) & Rails(equaliser.stops).spared(x)
 
 
 class Criterion:

@@ -8,6 +8,7 @@ from streambss.numerics.compiled import kernel
 from streambss.numerics.curve import RESOLUTION
 from streambss.numerics.window import Window
 from streambss.sources.base import Source
+from streambss.stages.equaliser import LEAK, Equaliser, Section, memories
 
 CLICK = 0.25  # of a segment's squared second differences: a sample of sound that holds more is a click
 SUMMED = 400  # segments, about 8 s, about whose mean the running sum is taken
@@ -16,11 +17,18 @@ GOLDEN = (5**0.5 - 1) / 2  # its multiples make a draw that is even, and the sam
 
 
 class Cutter:
-    """For sound it also keeps the stream's running sum, from which AC coupling is undone."""
+    """For sound it also keeps the stream's running sums, from which a high-pass is undone."""
 
     def __init__(self, source: Source, channels: int) -> None:
         self._source, self._means = source, np.empty((channels, 0))  # of the last segments; NaN where silent
         self._rest, self._sounding = 0.0, 0
+        self._section, self._memories = np.zeros(1, Section.dtype), np.empty((0, 4))
+        self.expect(Equaliser())
+
+    def expect(self, equaliser: Equaliser) -> None:
+        """Once a high-pass is known, its stops show when a splice has upset the sums."""
+        self._high_pass = equaliser if equaliser.is_high_pass else Equaliser(2, until=LEAK / self._source.stride)
+        self._high_pass.fill(self._section)
 
     def cut(self, window: Window, first: int, new: bool = False) -> Batch:
         """The whole segments from `first` on that `window` holds. Each must be cut once as `new`, in its turn."""
@@ -31,19 +39,22 @@ class Cutter:
         moving, means, sharpest = _survey(segments)
         sounding, integrals = moving.any(0), np.zeros(segments.shape[:2])
         surroundings = np.empty((count, 2, 0 if source.white else SURROUNDINGS))
+        held = np.zeros((count, 4))
         if not source.white and count:
             if new:
                 self._sounding = min(self._sounding + int(sounding.sum()), 8 * SUMMED)
                 self._rest += float(np.sum(means[0, sounding] - self._rest)) / max(1, self._sounding)
                 self._means = np.concatenate([self._means, np.where(sounding, means, np.nan)], 1)[:, -SUMMED:]
+                latest = memories(self._section, segments[0], *self._high_pass.stops)  # type: ignore[arg-type]
+                self._memories = np.concatenate([self._memories[-SUMMED:], latest])
             excess, known = span * np.nan_to_num(self._means - self._rest), min(count, self._means.shape[1])
             sums = np.cumsum(excess, 1) - excess
             integrals[:, count - known :] = (sums - sums.mean(1, keepdims=True))[:, sums.shape[1] - known :]
+            held[count - known :] = self._memories[len(self._memories) - known :]
             _draw(segments[0], integrals[0], self._rest, surroundings)
             sounding &= (sharpest < CLICK).all(0)
-        batch = Batch(
-            segments, end - span * np.arange(count, 0, -1), integrals, surroundings, source.stride, self._rest
-        )
+        starts = end - span * np.arange(count, 0, -1)
+        batch = Batch(segments, starts, integrals, surroundings, held, source.stride, self._rest)
         return batch if sounding.all() else batch[sounding]
 
 

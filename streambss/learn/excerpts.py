@@ -10,6 +10,8 @@ from streambss.numerics.batch import Batch
 from streambss.numerics.histogram import Histogram
 from streambss.numerics.window import Window
 from streambss.sources.base import Source
+from streambss.stages.chain import Chain
+from streambss.stages.equaliser import Equaliser
 
 PART = 0.6  # of the segments kept: in mid-stream, the rest add more to the cost than to the result
 SURVEYED = 4096  # frames that stand for all, at most
@@ -44,6 +46,11 @@ class Excerpts:
         """Whether the sound has gone beyond all of the last batch."""
         if not self._source.white:
             self._add_to_survey(self._cutter.cut(window, onset))
+
+    def expect(self, chain: Chain) -> None:
+        """Sound comes from the system that `chain` undoes."""
+        if equaliser := chain.find(Equaliser):
+            self._cutter.expect(equaliser)
 
     def take(self, window: Window) -> Batch:
         """Take in what is new, and give a probe of it."""
@@ -86,8 +93,10 @@ class Excerpts:
         )
         return self._best(sides[0], count * self._source.length), self._best(sides[1], count * self._source.length)
 
-    def survey(self, batch: Batch) -> Batch:
-        """A fair sample of the frames, since those kept of a sound are not."""
+    def survey(self, batch: Batch, chain: Chain) -> Batch:
+        """A fair sample of the frames, since those kept of a sound are not. An equaliser needs them whole, though."""
+        if not (chain.find(Equaliser) or Equaliser()).is_identity:
+            return batch
         return batch.latest(SURVEYED // 2) if self._source.white else Batch.of(self._survey, self._survey.shape[1])
 
     def scarcity(self, since: int = 0, until: float = np.inf) -> float:

@@ -52,7 +52,7 @@ class Model(ABC):
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         """Spend the latency that `settings` allow, or any if `offline`. Raise `SettingError` on unfit settings."""
 
-    def listen(self, window: Window, playing: Chain) -> int | None:
+    def listen(self, window: Window, probe: Batch, playing: Chain) -> int | None:
         """Learn what needs every frame. Gives the onset of a change that this shows."""
         return None
 
@@ -65,7 +65,7 @@ class Model(ABC):
         return self.amended(fit.chain) is not fit.chain
 
     @abstractmethod
-    def fit(self, batch: Batch, before: Fit | None, final: bool) -> tuple[Fit, Diagnosis | None]:
+    def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:
         """The best fit, from `before` or from the model's starts, and what stands in its way, if anything does."""
 
     def refit(self, batch: Batch, fit: Fit, rounds: int = 1) -> Fit:

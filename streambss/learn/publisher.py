@@ -81,7 +81,7 @@ class Publisher:
             self.finding = replace(old, chain=model.amended(old.chain))
             return self.hold(diagnosis if source.white else Diagnosis("settled", old.reason), firm)
 
-        survey = excerpts.survey(batch)
+        survey = excerpts.survey(batch, chain)
         chain = self._averaged(model.finish(chain, old.chain, old.state == "settled", batch, survey), batch, near)
         chain = old.chain if chain.equals(old.chain) else chain
         changes = old.changes + (self._doubted and not (source.white and (near or chain is old.chain)))

@@ -12,6 +12,7 @@ from streambss.numerics import Floats
 from streambss.numerics.batch import Batch
 from streambss.sources.base import Source
 from streambss.stages.chain import Chain
+from streambss.stages.curves import Curves
 
 MOST_LEAD = 0.5  # nats a frame: no one segment proves more
 STAYING = 0.3  # a proven hypothesis stands on this share of its floor, so that the choice does not flicker
@@ -77,7 +78,7 @@ class Evaluation:
         parts = []
         for chain, batch, _, output in self._folds:
             y = output[:, ::8].reshape(len(output), len(batch), -1)
-            known = spared(chain, batch.samples[:, ::8]).reshape(y.shape[1:])
+            known = spared(chain, batch)[::8].reshape(y.shape[1:])
             parts.append(known * (y - y.mean(2, float, keepdims=True)))
         return parts
 
@@ -124,6 +125,12 @@ def cross_validation(
 
 def beats(ours: Chain, theirs: Chain, batch: Batch, source: Source, floor: float) -> bool:
     return Evaluation.of(ours, batch, source).beats(Evaluation.of(theirs, batch, source), floor)
+
+
+def curve_gain(chain: Chain, batch: Batch, source: Source) -> float:
+    """What its curves gain, in nats a frame. Any filter changes how well sound is predicted, which proves nothing."""
+    straight, bent = (Evaluation.of(each, batch, source) for each in (chain.using(Curves.identity(1)), chain))
+    return float(np.mean(straight.costs[0] - bent.costs[0]))
 
 
 def _best(

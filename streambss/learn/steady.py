@@ -8,6 +8,7 @@ import numpy as np
 from streambss.numerics import Floats, Samples
 from streambss.numerics.batch import Batch
 from streambss.stages.chain import Chain
+from streambss.stages.equaliser import Equaliser
 from streambss.stages.linear import Linear
 
 COMPARED = 2048  # frames on which two chains are compared
@@ -41,5 +42,6 @@ def difference(first: Chain, second: Chain, probe: Batch) -> float:
 def distortion_db(chain: Chain, survey: Batch) -> tuple[float, ...]:
     """The SDR of each channel of the input, against the output that it is most like."""
     timeless = Chain(tuple(stage for stage in chain.stages if not stage.is_local))  # a survey's frames lie far apart
-    shares = likeness(survey.samples, timeless.apply(survey)).max(1).clip(1e-6, 1 - 1e-12)
+    heard = (chain.find(Equaliser) or Equaliser()).apply(survey.samples, survey)
+    shares = likeness(heard, timeless.apply(survey)).max(1).clip(1e-6, 1 - 1e-12)
     return tuple(map(float, 10 * np.log10(shares / (1 - shares))))

@@ -36,8 +36,8 @@ class Tracker:
         `window.count` is past `due` when a background learner is late. It may be anything, 0 included, when `final`
         says that a recording ends here and deserves the best fit.
         """
-        now, onset = window.count, self._model.listen(window, self._publisher.finding.chain)
-        probe = self._excerpts.take(window)
+        now, probe = window.count, self._excerpts.take(window)
+        onset = self._model.listen(window, probe, self._publisher.finding.chain)
         self._publisher.hear(self._excerpts.heard)
         if onset is not None:
             self._cut(Change(onset), window)
@@ -79,7 +79,7 @@ class Tracker:
                 publisher.hold(_SILENT, firm=True)
             self._fit_due = window.count + self._hop(window.count)
             return
-        fit, diagnosis = model.fit(batch, self._fit, final)
+        fit, diagnosis = model.fit(batch, self._fit, excerpts, final)
         if diagnosis and diagnosis.successor:
             self._employ(diagnosis.successor(model.settings, self._layout, model.identity), excerpts.since)
             publisher.doubt()
@@ -97,6 +97,7 @@ class Tracker:
             self._proven, chain = select(model, hypotheses, batch, fit, self._proven * (near or not source.white))
             diagnosis = hypotheses[self._proven].diagnosis
         publisher.offer(model, chain, diagnosis, batch, excerpts, near, final)
+        excerpts.expect(publisher.finding.chain)
         self._fit = fit if diagnosis.state == "settled" or (self._test and not source.white) else None
         self._schedule(window, searched=fit.frames > 0)
 

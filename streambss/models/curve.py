@@ -1,4 +1,4 @@
-"""`curve`: sound passed a curve, and perhaps then AC coupling. What a flat part of the curve has lost is rebuilt."""
+"""`curve`: sound passed a curve, and perhaps then a filter. What a flat part of the curve has lost is rebuilt."""
 
 import math
 from collections.abc import Sequence
@@ -8,13 +8,15 @@ from functools import partial
 import numpy as np
 
 from streambss.learn import steady
+from streambss.learn.colour import levelling
 from streambss.learn.criterion import Fit, spared
 from streambss.learn.excerpts import Excerpts
 from streambss.learn.model import Diagnosis, Hypothesis, Model
-from streambss.learn.rails import RailFinder
-from streambss.learn.selection import Evaluation
+from streambss.learn.plateaus import FOLLOWING, RELEASE
+from streambss.learn.selection import curve_gain
 from streambss.learn.solver import ROUNDS, solve
 from streambss.models import shapes
+from streambss.models.overload import SURE, Overload
 from streambss.numerics.batch import Batch
 from streambss.numerics.curve import Curve
 from streambss.numerics.window import Window
@@ -26,15 +28,21 @@ from streambss.sources.sound import CAPACITY, Autoregressions, Sound
 from streambss.stages.chain import Chain
 from streambss.stages.coupling import OFFSET_SPREAD, Coupling, running_sums
 from streambss.stages.curves import Curves
-from streambss.stages.rails import Rails
+from streambss.stages.equaliser import Equaliser
+from streambss.stages.rails import NO_RAILS, Rails
+from streambss.stages.wraps import TURN, Wraps
 
 LATENCY_SECONDS, NOTICE_SECONDS, FADE_SECONDS = 0.01, 0.001, 0.12  # the gain falls within a fade, and must not jump
 # The floors, from benchmarks/floors.py. A voice or an instrument is lopsided itself, and so that takes more.
 SYMMETRIC_FLOOR, LOPSIDED_FLOOR = 1e-5, 1.5e-4
+FILTERED = 30  # the factor on both behind an equaliser, which was chosen to make the signal look saturated
 RIVAL_FLOOR, COUPLED_RIVAL_FLOOR = 6e-5, 2e-2  # for a curve fitted to one passage. Offsets blur the comparison
 PREDICTION_GAIN = 0.25  # nats a sample: with less to predict, a fit would only make the signal Gaussian
 COUPLING_HZ = 0.7, 40  # the corners looked for
 COUPLING_FLOOR = 0.01  # nats a sample that a coupling, with its offset for each segment, must earn
+FILTER_LEAD, FILTER_FLOOR = 1.1, 0.03  # the same for an equaliser, as a factor and on top: it was chosen from many
+FRESH = 0.45  # of the segments: when so many are new, the filter and the rails are looked for again
+DRIFT_SLOPE = 8  # behind a high-pass, an end that is steeper magnifies the drift more than it restores
 STOP_SLOPE = 5  # an end of the inverse that is steeper is where the system saturates
 OVER_RAILS = 1.3  # how much higher than the rails most rebuilt peaks stand
 GAIN_SLACK = 0.1  # once settled, the small-signal gain may stray this far from 1, so that loud passages hold still
@@ -52,8 +60,8 @@ class SoundCurve(Model):
     def __init__(self, settings: Settings, layout: Layout, start: Chain) -> None:
         super().__init__(settings, layout, start)
         self.source, self._rebuilds = _source(settings), layout.rebuild > 0
-        self._finder = RailFinder(settings.rate, start[Rails])
-        self._coupling, self._reviewed = start[Coupling], 0
+        self._overload = Overload(settings.rate, self.source, self.identity, start)
+        self._filters, self._reviewed = (start[Equaliser], start[Coupling]), 0
 
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
@@ -61,7 +69,7 @@ class SoundCurve(Model):
         allowed = settings.latency_bound(int(LATENCY_SECONDS * settings.rate))
         notice = 0 if offline else min(int(NOTICE_SECONDS * settings.rate), allowed, MAX_NOTICE)
         return Layout(
-            (Rails, Coupling, Curves),
+            (Wraps, Equaliser, Rails, Coupling, Curves),
             group=1,
             memory=_source(settings).memory,
             fade=max(16, min(round(FADE_SECONDS * settings.rate / (4 if offline else 1)), 8192)),
@@ -70,20 +78,29 @@ class SoundCurve(Model):
             level=notice,
         )
 
-    def listen(self, window: Window, playing: Chain) -> int | None:
-        return self._finder.listen(window, keep=not playing[Curves].is_identity)
+    def listen(self, window: Window, probe: Batch, playing: Chain) -> int | None:
+        return self._overload.listen(window, probe, keep=not playing[Curves].is_identity)
 
     def amended(self, chain: Chain) -> Chain:
-        bounds = self._finder.rails.bounds
-        return chain if chain[Rails].bounds == bounds else chain.using(replace(chain[Rails], bounds=bounds))
+        if whole := self._overload.explanation:
+            return chain if chain[Wraps].on == whole[Wraps].on else whole
+        bounds, rails = self._overload.rails.bounds, chain[Rails]
+        if bounds == (NO_RAILS if rails.share else rails.bounds):
+            return chain
+        return chain.using(Equaliser(), Rails(bounds, rails.noise))
 
-    def fit(self, batch: Batch, before: Fit | None, final: bool) -> tuple[Fit, Diagnosis | None]:
-        chain = (before.chain if before else self.identity.using(self._coupling)).using(self._finder.rails)
+    def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:
+        chain, rails = before.chain if before else self.identity.using(*self._filters), self._overload.rails
+        chain = chain.using(rails) if rails.is_identity else chain.using(Equaliser(), rails)
+        review, equalisers = final or not before or np.mean(batch.starts > self._reviewed) >= FRESH, []
+        if review and self._overload.clipped(batch) < SURE:
+            self._overload.review(batch, equalisers := levelling(batch, self.settings.rate), excerpts.scarcity())
+        if self._overload.explanation:
+            return Fit(self.identity), _STRAIGHT._replace(lasting=False)
         fit = solve(batch, Fit(chain), self.source, rounds=ROUNDS if final else 3)
-        age = int(batch.starts[-1] - batch.starts[0])
-        if fit.frames and (final or not before or age >= 2 * self._reviewed):
-            self._reviewed, fit = age, self._reconsidered(batch, fit)
-            self._coupling = Coupling(fit.chain[Coupling].corner)
+        if fit.frames and review:
+            self._reviewed, fit = batch.starts[-1], self._reconsidered(batch, fit, equalisers * rails.is_identity)
+            self._filters = fit.chain[Equaliser], Coupling(fit.chain[Coupling].corner)
         if not fit.criterion:
             return fit, _NOISE._replace(lasting=False)
         likelihood = fit.criterion.likelihood
@@ -93,6 +110,7 @@ class SoundCurve(Model):
     def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
         # The segments that stay between rails are no fair sample, and bias a symmetric curve as much as any.
         scarcity, floor = excerpts.scarcity(), SYMMETRIC_FLOOR if fit.chain[Rails].is_identity else LOPSIDED_FLOOR
+        scarcity *= 1 if fit.chain[Equaliser].is_identity else FILTERED
         return [
             Hypothesis(_STRAIGHT, lambda batch, fit: fit.chain.using(self.identity[Curves])),
             Hypothesis(Diagnosis("settled", "a symmetric curve"), partial(_shaped, True), scarcity * floor),
@@ -108,20 +126,25 @@ class SoundCurve(Model):
         return COUPLED_RIVAL_FLOOR if chain[Coupling].corner else RIVAL_FLOOR
 
     def finish(self, chain: Chain, playing: Chain, settled: bool, batch: Batch, survey: Batch) -> Chain:
-        rails, (curve,) = self._finder.rails if self._rebuilds else Rails(), chain[Curves].curves
+        rails, (curve,) = self._overload.rails if self._rebuilds else Rails(), chain[Curves].curves
         if curve.is_identity:
+            clipping = self._overload.explanation or self.identity.using(rails)
+            if clipping[Wraps].on:
+                return replace(clipping, peak=TURN)
+            clipping = clipping if self._rebuilds else self.identity
+            rails = clipping[Rails]
             # The mean, since the median of deep clipping may lie on a rail.
             rest, slack = float(survey.samples.mean()), 0.01 * np.ptp(survey.samples)
             rest = playing.rest if abs(rest - playing.rest) < slack else rest
             swing = max((abs(rail - rest) for rail in rails.bounds if math.isfinite(rail)), default=0)
-            return replace(self.identity.using(rails), rest=rest, peak=OVER_RAILS * swing)
-        coupling = chain[Coupling]
+            return replace(clipping, rest=rest, peak=OVER_RAILS * swing)
+        equaliser, coupling = chain[Equaliser], chain[Coupling]
         rest = batch.rest if coupling.corner else chain.rest  # the servo holds a coupled output there
         curve = Curve(curve.knots + (rest - chain.rest), curve.values + (rest - chain.rest))
         low, high = np.where(curve.slopes[[0, -1]] > STOP_SLOPE, curve.knots[[0, -1]], [-math.inf, math.inf])
         curves, gain = Curves((curve.extended(),)), np.ones(1)
         if settled and not playing[Curves].is_identity:
-            new, old = (each.curves[0](survey.samples) for each in (curves, playing[Curves]))
+            new, old = (each.curves[0](equaliser.apply(survey.samples, survey)) for each in (curves, playing[Curves]))
             gain = steady.matching(new, old, GAIN_SLACK)
             # A step in the output's mean would thump.
             curves = curves.scaled(
@@ -129,20 +152,39 @@ class SoundCurve(Model):
             )
         steps = np.diff(np.unique(batch.samples))
         rails = replace(rails, noise=max(rails.noise, float(steps.min()) / math.sqrt(12)))
-        stages = rails, Coupling(coupling.corner, (float(low), float(high))), curves
+        if rails.is_identity and self._rebuilds and not coupling.corner:
+            bounds = shapes.drowned(chain[Curves].curves[0], equaliser.apply(batch.samples, batch)[0], rest)
+            rails = rails if bounds == NO_RAILS else Rails(bounds, rails.noise, FOLLOWING, RELEASE / self.settings.rate)
+        stages = Wraps(), equaliser, rails, Coupling(coupling.corner, (float(low), float(high))), curves
         return Chain(stages, rest, float(gain[0] * np.abs(curve.values - rest).max()))
 
     def describe(self, chain: Chain, diagnosis: Diagnosis) -> Diagnosis:
         if chain.is_identity:
-            return diagnosis if self._finder.rails.is_identity else _HURRIED
+            return diagnosis if self._overload.rails.is_identity and not self._overload.explanation else _HURRIED
+        if chain[Wraps].on:
+            return Diagnosis("settled", "undoing overload that wrapped round")
         parts = [] if chain[Curves].is_identity else [diagnosis.reason]
         if corner := chain[Coupling].corner:
             parts.append(f"AC coupling at {corner * self.settings.rate / (2 * math.pi):.1f} Hz")
         if rails := [f"{rail:.3g}" for rail in chain[Rails].bounds if math.isfinite(rail)]:
-            parts.append(f"clipping at {' and '.join(rails)}")
+            parts.append(f"{'smeared clipping beyond' if chain[Rails].share else 'clipping at'} {' and '.join(rails)}")
+        if not chain[Equaliser].is_identity:
+            parts.append(f"behind {chain[Equaliser].describe(self.settings.rate)}")
         return Diagnosis("settled", f"undoing {', '.join(parts)}")
 
-    def _reconsidered(self, batch: Batch, fit: Fit) -> Fit:
+    def _reconsidered(self, batch: Batch, fit: Fit, equalisers: list[Equaliser]) -> Fit:
+        """With the filter, of any kind or none, under which the curve gains the most."""
+        if not fit.chain[Equaliser].is_identity:
+            fit = solve(batch, Fit(self.identity), self.source, rounds=3)
+        plain = self._recoupled(batch, fit)
+        if not equalisers:
+            return plain
+        rivals = [solve(batch, Fit(self.identity.using(each)), self.source, rounds=2) for each in equalisers]
+        own, *gains = (curve_gain(each.chain, batch, self.source) for each in (plain, *rivals))
+        leads = max(gains) > FILTER_LEAD * own + FILTER_FLOOR
+        return solve(batch, rivals[np.argmax(gains)], self.source) if leads else plain
+
+    def _recoupled(self, batch: Batch, fit: Fit) -> Fit:
         """With a coupling if it had none, or without if it had one, should that fit better."""
         least, most = (2 * math.pi * hertz / max(self.settings.rate, 4000) for hertz in COUPLING_HZ)
         had = fit.chain[Coupling].corner
@@ -153,16 +195,9 @@ class SoundCurve(Model):
             return fit
         rival = solve(batch, Fit(fit.chain.using(Coupling(corner))), self.source, rounds=1 if had else 3)
         plain, coupled = (rival, fit) if had else (fit, rival)
-        lead = self._curve_gain(batch, coupled.chain) - self._curve_gain(batch, plain.chain)
+        lead = curve_gain(coupled.chain, batch, self.source) - curve_gain(plain.chain, batch, self.source)
         best = coupled if lead > COUPLING_FLOOR and least / 2 < coupled.chain[Coupling].corner < most else plain
         return fit if best is fit else solve(batch, best, self.source)
-
-    def _curve_gain(self, batch: Batch, chain: Chain) -> float:
-        """What the curve itself gains. Any filter changes how well sound is predicted, which is no evidence for it."""
-        straight, bent = (
-            Evaluation.of(each, batch, self.source) for each in (chain.using(self.identity[Curves]), chain)
-        )
-        return float(np.mean(straight.costs[0] - bent.costs[0]))
 
 
 def _source(settings: Settings) -> Sound:
@@ -171,12 +206,15 @@ def _source(settings: Settings) -> Sound:
 
 def _shaped(symmetric: bool, batch: Batch, fit: Fit) -> Chain:
     """The fit in the input's units, with a small-signal gain of 1 about its `rest`."""
-    inputs = (coupling := fit.chain[Coupling]).apply(batch.samples, batch)[0]
-    ordered = np.sort(inputs[spared(fit.chain, batch.samples)])
+    coupling = fit.chain[Coupling]
+    inputs = coupling.apply(fit.chain[Equaliser].apply(batch.samples, batch), batch)[0]
+    ordered = np.sort(inputs[spared(fit.chain, batch)])
     if not (fit.frames and len(ordered) and np.ptp(ordered)):
         return fit.chain
     curve, few = shapes.tamed(fit.chain[Curves].curves[0], ordered), ordered[:: max(1, len(ordered) // 256)]
     segments, sure = inputs.reshape(len(batch), -1)[:, ::4], np.ones(len(batch))
+    if fit.chain[Equaliser].is_high_pass:
+        curve = shapes.capped(curve, ordered, DRIFT_SLOPE)
     if coupling.corner:
         curve = shapes.capped(curve, ordered, 0.5 / OFFSET_SPREAD)  # a steeper end would only magnify their errors
         # Only a segment that the curve bends shows its offset, but such a one is no fair sample. So it lends it.

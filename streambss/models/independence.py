@@ -73,7 +73,7 @@ class IndependenceModel(Model):
     def converge(self, batch: Batch, fit: Fit) -> Fit:
         return solve(batch, fit, self.source)
 
-    def fit(self, batch: Batch, before: Fit | None, final: bool) -> tuple[Fit, Diagnosis | None]:
+    def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:
         probe = batch.latest(PROBE)
         if not before:
             maps = Curves(batch.gaussianizers)

@@ -103,7 +103,7 @@ class SoundMixture(Model):
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         return Mixture.layout(settings, offline)
 
-    def listen(self, window: Window, playing: Chain) -> int | None:
+    def listen(self, window: Window, probe: Batch, playing: Chain) -> int | None:
         """Sources that have been white and steady for long are sounds no more."""
         frames = Independent.firm
         if window.held < frames or not np.ptp(window.latest(FIRST), axis=1).all():
@@ -115,7 +115,7 @@ class SoundMixture(Model):
         self._white = not any(each.var() < COLOURED or loudness_moves(each) for each in residuals)
         return window.count - frames if self._white else None
 
-    def fit(self, batch: Batch, before: Fit | None, final: bool) -> tuple[Fit, Diagnosis | None]:
+    def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:
         if self._white:
             return Fit(self.identity), _SAMPLES
         if _lacks_a_source(batch):

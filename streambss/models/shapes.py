@@ -10,6 +10,8 @@ from streambss.numerics.curve import Curve
 WIDENING = 1.6  # how much wider than the last a cell of the restored signal's tail may be; natural sound stays under
 EVEN_ERROR = 0.02  # how far the source's own lopsidedness bends the fit, which limits how well a centre is found
 ZERO_ODDS = 2  # squared standard errors that another point must gain over zero, where most curves are centred
+STEEP = 9  # times its slope at rest: a curve that stays flatter is mild, and noise does it no harm
+DROWNED = 0.033  # of the loud samples. With no noise, fewer lie where a curve has half of its steepest slope
 _QUANTILES = np.array([NormalDist().cdf(z / 2) for z in range(-7, 8)])  # the edges of those cells
 
 
@@ -80,3 +82,19 @@ def anchored(curve: Curve, samples: Floats, centre: float) -> Curve:
     reach = max(np.sort(np.abs(samples - centre))[len(samples) // 10], 1e-4 * np.ptp(curve.knots))
     below, at, above = curve(centre + reach * np.array([-1, 0, 1]))
     return Curve(curve.knots, centre + (curve.values - at) * (2 * reach / (above - below + 1e-200)))
+
+
+def drowned(curve: Curve, samples: Floats, rest: float) -> tuple[float, float]:
+    """The levels beyond which noise has drowned what a saturating system left of the signal, or else infinities.
+
+    The inverse of such a system grows ever steeper. Where a fit stops doing so, the samples hold little but noise.
+    """
+    middles, bounds = (curve.knots[1:] + curve.knots[:-1]) / 2, []
+    for side in -1, 1:
+        outwards = np.flatnonzero(side * (middles - rest) > 0)[::side]
+        levels, slopes = middles[outwards], curve.slopes[outwards]
+        steepest = slopes.max(initial=0)
+        steep = len(slopes) and steepest > STEEP * slopes[0]
+        lasting = steep and np.mean(side * (samples - levels[np.argmax(slopes > steepest / 2)]) > 0) > DROWNED
+        bounds.append(float(levels[np.argmax(slopes > steepest / 3)]) if lasting else side * np.inf)
+    return bounds[0], bounds[1]

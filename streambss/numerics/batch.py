@@ -24,6 +24,8 @@ class Batch:
     """(channels, segments): the stream's running sum before each, which is all that a slow filter remembers."""
     surroundings: Floats
     """(segments, 2, frames): a fair draw from the first channel near each, and the running sum at those frames."""
+    memories: Floats
+    """(segments, 4): what the equaliser of a high-pass holds before each, whatever its corner."""
     stride: int = 1
     """The source model reads one frame in so many."""
     rest: float = 0.0
@@ -36,14 +38,15 @@ class Batch:
         """The whole segments of `samples`, which is (channels, frames)."""
         count = samples.shape[1] // length
         segments = samples[:, : count * length].reshape(len(samples), count, length)
-        return cls(segments, length * np.arange(count), np.zeros((len(samples), count)), np.empty((count, 2, 0)))
+        nothing = np.zeros((len(samples), count)), np.empty((count, 2, 0)), np.zeros((count, 4))
+        return cls(segments, length * np.arange(count), *nothing)
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, which: slice | Integers | NDArray[np.bool_]) -> Self:
         parts = self.segments[:, which], self.starts[which], self.integrals[:, which], self.surroundings[which]
-        return type(self)(*parts, self.stride, self.rest)
+        return type(self)(*parts, self.memories[which], self.stride, self.rest)
 
     def __add__(self, later: Self) -> Self:
         return replace(
@@ -53,6 +56,7 @@ class Batch:
             starts=np.concatenate([self.starts, later.starts]),
             integrals=np.concatenate([self.integrals, later.integrals], 1),
             surroundings=np.concatenate([self.surroundings, later.surroundings]),
+            memories=np.concatenate([self.memories, later.memories]),
         )
 
     @property

@@ -24,7 +24,6 @@ NEW, OLD = 0, 1  # the banks: the chain in use, and the one that fades out. Guar
 class Fader(Record):
     gain: float
     lift: float  # puts back the share of the resting point that the gain takes
-    uncertain: int  # whether the spread is wanted
     length: int
     left: int
 
@@ -81,22 +80,23 @@ def listen(samples: Samples, lanes: Records, signals: Floats, ring: Floats) -> N
 def undo(lanes: Records, signals: Floats, frames: int, padding: bool) -> None:
     """Play the chain on a chunk, faded in from the one before."""
     left, length, channels = lanes[NEW, 0].fader.left, lanes[NEW, 0].fader.length, lanes.shape[1]
+    rows = signals.shape[2]
     for channel in range(channels if left else 0):
         for i in range(frames):
             signals[OLD, channel, VALUE, i] = signals[NEW, channel, VALUE, i]
     for bank in range(2 if left else 1):
         _stages(lanes[bank], signals[bank], frames, padding)
         for channel in range(channels):
-            fader, x, spread = lanes[bank, channel].fader, signals[bank, channel, VALUE], signals[bank, channel, SPREAD]
-            gain, lift = fader.gain, fader.lift
-            for i in range(frames if gain != 1 else 0):
-                x[i] = gain * x[i] + lift
-            for i in range(frames * fader.uncertain):
-                spread[i] *= gain
+            fader = lanes[bank, channel].fader
+            for row in range(rows if fader.gain != 1 else 0):
+                x, gain, lift = signals[bank, channel, row], fader.gain, fader.lift * (row != SPREAD)
+                for i in range(frames):
+                    x[i] = gain * x[i] + lift
     for channel in range(channels if left else 0):
-        new, old = signals[NEW, channel, VALUE], signals[OLD, channel, VALUE]
-        for i in range(min(frames, left)):
-            new[i] = old[i] + max(0.0, 1 - (left - i) / length) * (new[i] - old[i])
+        for row in range(rows):
+            new, old = signals[NEW, channel, row], signals[OLD, channel, row]
+            for i in range(min(frames, left) * (row != SPREAD)):
+                new[i] = old[i] + max(0.0, 1 - (left - i) / length) * (new[i] - old[i])
     lanes[NEW, 0].fader.left = max(0, left - frames)
 
 
@@ -113,7 +113,7 @@ def emit(out: Samples, lanes: Records, signals: Floats) -> None:
 
 @bare_kernel
 def through(samples: Samples, out: Samples, lanes: Records, signals: Floats, ring: Floats) -> None:
-    """Every step in one call, for the models that rebuild nothing."""
+    """Every step in one call, for the models that have neither a rebuilder nor an equaliser."""
     size = CHUNK * len(ring)
     for at in range(0, len(samples), size):
         chunk = samples[at : at + size]

@@ -8,13 +8,16 @@ import numpy as np
 from streambss.numerics import Floats, Samples
 from streambss.numerics.window import Window
 from streambss.path import fused
+from streambss.path.colour import Colour
 from streambss.path.fused import NEW, OLD
 from streambss.path.layout import Layout
 from streambss.path.level import gain_for, resting_point
 from streambss.path.rebuild import Rebuilder
 from streambss.settings import Settings
-from streambss.stages.base import CHUNK, SPREAD, VALUE
+from streambss.stages.base import CHUNK, ROWS, SPREAD, VALUE
 from streambss.stages.chain import Chain
+from streambss.stages.equaliser import Equaliser
+from streambss.stages.rails import Rails
 from streambss.status import Counters
 
 SILENCE_SECONDS, SILENCE_FRAMES = 0.1, 256  # longer than any clipped peak
@@ -33,10 +36,11 @@ class SignalPath:
         self._ring = np.zeros((self.channels, 1 << (layout.memory + CHUNK - 1).bit_length()))
         self._rebuilders = [Rebuilder(settings.rate, layout.rebuild) for _ in range(self.channels) if layout.rebuild]
         self._lanes = np.zeros((2, self.channels), fused.lane(layout.stages))
-        self._signals = np.zeros((2, self.channels, 2, CHUNK))
+        self._colour = Colour(self.channels, layout.rebuild) if Equaliser in layout.stages else None
+        self._signals = np.zeros((2, self.channels, len(ROWS) if self._colour else 2, CHUNK))
         guard, fader, level = (self._lanes[NEW][name] for name in ("guard", "fader", "level"))
         guard["silence"] = max(SILENCE_FRAMES, SILENCE_SECONDS * settings.rate)
-        fader["length"], fader["uncertain"] = layout.fade, bool(layout.rebuild)
+        fader["length"] = layout.fade
         level["notice"], level["partners"], level["ceiling"] = layout.level, layout.partners, settings.ceiling or 0
         level["gain"] = level["target"] = 1
         groups = self.channels // layout.group
@@ -44,7 +48,7 @@ class SignalPath:
 
     def process(self, samples: Samples, out: Samples, mapper: Mapper = map) -> None:
         """Fill `out`. Both arrays are flat, contiguous, writable and of one float type."""
-        if not self._rebuilders:
+        if not self._colour:
             fused.through(samples, out, self._lanes, self._signals, self._ring)
             return
         for at in range(0, len(samples), CHUNK * self.channels):
@@ -59,7 +63,7 @@ class SignalPath:
     def flush(self, out: Samples) -> None:
         self._lanes[NEW]["level"]["peaks"] = self.input_peaks[:, None]
         for at in range(0, len(out), CHUNK * self.channels):
-            self._signals[:, :, VALUE], self._signals[:, :, SPREAD] = 0, np.nan
+            self._signals[:], self._signals[:, :, SPREAD] = 0, np.nan
             self._restore(out[at : at + CHUNK * self.channels], True, map)
 
     def _restore(self, out: Samples, padding: bool, mapper: Mapper) -> None:
@@ -73,6 +77,8 @@ class SignalPath:
 
         worth_sharing = mapper is not map and sum(each.repairing for each in self._rebuilders) > 1
         list((mapper if worth_sharing else map)(rebuild, range(len(self._rebuilders))))
+        if self._colour:
+            self._colour.process(self._signals[NEW], frames)
         fused.emit(out, self._lanes, self._signals)
 
     def install(self, chains: Sequence[Chain | None], release: Sequence[bool]) -> None:
@@ -80,17 +86,19 @@ class SignalPath:
         if not any(chains):
             return
         layout, lanes, refill = self.layout, self._lanes[NEW], 0
-        self._lanes[OLD] = lanes
+        self._lanes[OLD], fade = lanes, layout.fade if lanes["guard"]["count"][0] else 0
+        for channel, chain in enumerate(chains):
+            if self._colour and chain:
+                self._colour.load(channel, chain[Equaliser], fade)
         for group, chain in zip(lanes.reshape(-1, layout.group), chains, strict=True):
             if chain:
-                refill = max(
-                    refill, *(each.load(group[type(each).__name__], chain, layout.ahead) for each in chain.stages)
-                )
+                stages = (chain if layout.rebuild else chain.using(Rails())).stages  # a smeared rail would only clip
+                refill = max(refill, *(each.load(group[type(each).__name__], chain, layout.ahead) for each in stages))
         for first in range(0, self.channels, layout.partners):
             groups = {channel: channel // layout.group for channel in range(first, first + layout.partners)}
             if new := {channel: chain for channel, index in groups.items() if (chain := chains[index])}:
                 self._set_gain(first, new, any(release[index] for index in groups.values()))
-        lanes["fader"]["left"] = layout.fade + refill if lanes["guard"]["count"][0] else 0
+        lanes["fader"]["left"] = fade and fade + refill
 
     def _set_gain(self, first: int, chains: dict[int, Chain], release: bool) -> None:
         """Give the partners from `first` on the room that the peaks to expect of their new `chains` need."""

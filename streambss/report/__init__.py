@@ -69,7 +69,8 @@ class Report:
         if not all(inverse.is_identity for inverse in engine.inverse):
             ranges = [self._range(inverse.curve, channel) for channel, inverse in enumerate(engine.inverse)]
             yield tag("h2", "What was learned")
-            yield picture(figures.learned(engine.inverse, engine.matrix, ranges), "The learned system and its inverse")
+            learned = figures.learned(engine.inverse, engine.matrix, ranges, self.rate)
+            yield picture(learned, "The learned system and its inverse")
         if any(step.distortion_db is not None or step.change_db is not None for step in engine.history):
             yield tag("h2", "Convergence")
             yield picture(figures.convergence(engine.history, self.rate), "The learner's estimates over time")

@@ -13,6 +13,7 @@ from streambss.learn.learner import Step
 from streambss.numerics import Floats
 from streambss.report.trace import Trace
 from streambss.settings import MAX_TAPS
+from streambss.stages.equaliser import Equaliser
 
 BEFORE, AFTER, INK, FAINT = "#d9730d", "#1769aa", "#24292f", "#8c959f"
 STATES = {"learning": "#fff4d6", "settled": "#e3f5e6", "clean": "#e6f0fb", "unidentifiable": "#fde7e5"}
@@ -35,14 +36,17 @@ SPECTRUM_SECONDS, SPECTRUM_FRAMES = 0.03, (64, 4096)
 SPECTRUM_DEPTH_DB = 90
 
 
-def learned(inverses: Sequence[Inverse], matrix: Floats | None, ranges: Sequence[Floats]) -> Figure:
+def learned(inverses: Sequence[Inverse], matrix: Floats | None, ranges: Sequence[Floats], rate: float) -> Figure:
     """The curves over each channel's range of input, then the filter or the matrix if there is one."""
     filters = any(inverse.taps is not None for inverse in inverses)
+    coloured = any(inverse.equaliser[0] or inverse.coupling for inverse in inverses)
     figure = Figure((WIDTH, 5.6 if filters else 3.1), layout="constrained")
-    axes = figure.subplots(1 + filters, 2 + (matrix is not None)).ravel()
+    axes = figure.subplots(1 + filters, 2 + (coloured or matrix is not None)).ravel()
     for channel, (inverse, (low, high)) in enumerate(zip(inverses, ranges, strict=True)):
         style: dict[str, Any] = {"color": AFTER if len(inverses) == 1 else f"C{channel}"}
         _curves(axes[0], axes[1], inverse, low, high, style | {"label": f"channel {channel + 1}"})
+        if coloured:
+            _colour(axes[2], inverse, rate, style)
         if inverse.response is not None and inverse.system is not None:
             _response(axes[-2], inverse.system, "The system's filter", style)
             _response(axes[-1], inverse.response, "The filter that undoes it", style)
@@ -68,6 +72,14 @@ def _curves(forward: Axes, backward: Axes, inverse: Inverse, low: float, high: f
         axes.margins(x=0.03)
     for rail in rails[np.isfinite(rails)]:
         backward.axvline(rail, color=FAINT, linestyle=":")
+
+
+def _colour(axes: Axes, inverse: Inverse, rate: float, style: dict[str, Any]) -> None:
+    equaliser = Equaliser(1, inverse.coupling / 2, 0) if inverse.coupling else Equaliser(*inverse.equaliser)
+    frequencies = np.geomspace(1e-4, 0.45, 200)
+    gains = equaliser.response(frequencies) if equaliser.order else np.ones(len(frequencies))
+    axes.semilogx(frequencies * rate, 20 * np.log10(gains), **style)
+    axes.set(title="The filter after it", xlabel="Hz", ylabel="dB")
 
 
 def _response(axes: Axes, response: Floats, title: str, style: dict[str, Any]) -> None:

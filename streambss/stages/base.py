@@ -15,9 +15,10 @@ if TYPE_CHECKING:
     from streambss.stages.chain import Chain
 
 CHUNK = 2048  # frames that pass the stages together: many for few calls, few for the cache
-VALUE, SPREAD = 0, 1
+ROWS = VALUE, SPREAD, HEARD, UNDONE = range(4)
 """The rows of a channel in the signal path. The spread is a sample's standard deviation: infinite, with a sign, if
-the truth lies beyond the value on that side, and NaN if nothing is known of it."""
+the truth lies beyond the value on that side, and NaN if nothing is known of it. The last two are the equaliser's
+input and output."""
 LARGEST = 1e30  # of a sample or a weight, which leaves room to square and sum
 
 Saved = Mapping[str, Any]
@@ -31,7 +32,7 @@ class Stage(ABC):
     State: ClassVar[type[Record]]
     """What its kernel keeps for one channel."""
     play: ClassVar[Callable[..., None]]
-    """Its kernel. It takes `(states, signals, frames)`, and changes `signals`, of (channels, 2, CHUNK), in place."""
+    """Its kernel. It takes `(states, signals, frames)`, and changes `signals`, of (channels, rows, CHUNK), in place."""
     looks_ahead: ClassVar[bool] = False
 
     @classmethod
@@ -58,6 +59,10 @@ class Stage(ABC):
     @abstractmethod
     def restored(cls, channels: Sequence[Saved]) -> Self:
         """Raises `ValueError` on values that no learner would have saved."""
+
+    def resampled(self, ratio: float) -> Self:
+        """The same in hertz and seconds, for a rate that is `ratio` times lower."""
+        return self
 
     def extended(self) -> Self:
         """Ready for input beyond all that it was fitted to."""

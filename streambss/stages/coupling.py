@@ -103,6 +103,9 @@ class Coupling(Stage):
         require(0 <= corner < 1, "the coupling is out of range")
         return cls(corner, interval(channels[0], "stops"))
 
+    def resampled(self, ratio: float) -> Self:
+        return replace(self, corner=min(0.5, self.corner * ratio))
+
     def apply(self, x: Samples, batch: Batch) -> Samples:
         return _Offsets(self, batch).forward(x)[0] if self.corner else x
 

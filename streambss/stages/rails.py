@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -19,15 +19,28 @@ NO_RAILS = (-math.inf, math.inf)
 class _State(Record):
     bounds: Annotated[Floats, 2]
     noise: float
+    share: float
+    decay: float
+    rest: float
+    peaks: Annotated[Floats, 2]
 
 
 @bare_kernel
 def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
     for channel in range(len(states)):
-        low, high, noise = states[channel].bounds[0], states[channel].bounds[1], states[channel].noise
-        x, spread = signals[channel, VALUE], signals[channel, SPREAD]
+        state, x, spread = states[channel], signals[channel, VALUE], signals[channel, SPREAD]
+        low, high, noise, share, rest = state.bounds[0], state.bounds[1], state.noise, state.share, state.rest
+        if not share:
+            for i in range(frames):
+                spread[i] = -np.inf if x[i] <= low else np.inf if x[i] >= high else noise
+            continue
+        below, above = state.peaks[0], state.peaks[1]
         for i in range(frames):
-            spread[i] = -np.inf if x[i] <= low else np.inf if x[i] >= high else noise
+            below = max(share * (rest - x[i]), state.decay * below, rest - low)
+            above = max(share * (x[i] - rest), state.decay * above, high - rest)
+            spread[i] = -np.inf if x[i] <= rest - below else np.inf if x[i] >= rest + above else noise
+            x[i] = min(max(x[i], rest - below), rest + above)
+        state.peaks[0], state.peaks[1] = below, above
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +49,10 @@ class Rails(Stage):
     """Input at or beyond these was clipped."""
     noise: float = 0.0
     """The standard deviation of what was added to the input after the curve, rounding included."""
+    share: float = 0.0
+    """A smeared rail moves out to this share of the recent peak, and all that is known is that the truth lay beyond."""
+    release: float = 0.0
+    """The share of its height by which it sinks back in each frame."""
 
     State, play = _State, _play
 
@@ -53,13 +70,18 @@ class Rails(Stage):
 
     def load(self, states: Records, chain: Chain, latency: int) -> int:
         states["bounds"], states["noise"] = self.bounds, self.noise
+        states["share"], states["decay"], states["rest"], states["peaks"] = self.share, 1 - self.release, chain.rest, 0
         return 0
 
+    def resampled(self, ratio: float) -> Self:
+        return replace(self, release=min(1.0, self.release * ratio))
+
     def saved(self, channel: int) -> Saved:
-        return {"rails": self.bounds, "noise": self.noise}
+        return {"rails": self.bounds, "noise": self.noise, "share": self.share, "release": self.release}
 
     @classmethod
     def restored(cls, channels: Sequence[Saved]) -> Self:
-        noise = float(numbers(channels[0], "noise"))
+        noise, share, release = (float(numbers(channels[0], name)) for name in ("noise", "share", "release"))
+        require(0 <= share <= 1 and 0 <= release <= 1, "the rails move in no possible way")
         require(noise >= 0, "the noise is negative")
-        return cls(interval(channels[0], "rails"), noise)
+        return cls(interval(channels[0], "rails"), noise, share, release)

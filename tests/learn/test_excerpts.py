@@ -57,7 +57,8 @@ def test_nothing_from_before_an_onset_is_left(kind, x):
     excerpts, _ = heard(model_of(kind), e)
     excerpts.forget(len(x), window_of(e))
     batch = excerpts.batch(window_of(e))
-    assert max(batch.samples.max(), batch.gaussianizers[0].knots.max(), excerpts.survey(batch).samples.max()) <= x.max()
+    survey = excerpts.survey(batch, model_of(kind).identity)
+    assert max(batch.samples.max(), batch.gaussianizers[0].knots.max(), survey.samples.max()) <= x.max()
 
 
 def test_the_running_sum_goes_on_from_segment_to_segment():

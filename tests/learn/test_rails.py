@@ -4,7 +4,6 @@ from scipy import signal
 
 from streambss import recordings
 from streambss.learn.rails import RailFinder
-from streambss.numerics.window import Window
 from streambss.simulate import quantise
 from streambss.stages.rails import Rails
 
@@ -29,9 +28,9 @@ UNCLIPPED = {
 
 def follow(x, stretch=RATE // 10):
     """The bounds after each stretch, and the last rails."""
-    finder, window, bounds = RailFinder(RATE, Rails()), Window.over(x[None]), []
+    finder, bounds = RailFinder(RATE, Rails()), []
     for at in range(0, len(x), stretch):
-        finder.listen(window.until(min(at + stretch, len(x))), keep=False)
+        finder.listen(x[at : at + stretch], keep=False)
         bounds.append(finder.rails.bounds)
     return bounds, finder.rails
 
@@ -58,14 +57,11 @@ def test_rails_are_found_within_a_fraction_of_a_second():
     assert set(bounds[onset + 2 :]) == {(-0.2, 0.2)}
 
 
-@pytest.mark.parametrize("noise", [3e-5, 3e-4, 1e-3])
-def test_noise_on_the_rails_is_measured_and_allowed_for(noise):
-    recorded = quantise(np.clip(SPEECH, -0.2, 0.2) + noise * NOISE, 16)
-    _, found = follow(recorded)
-    marked = (recorded <= found.bounds[0]) | (recorded >= found.bounds[1])
-    assert marked[np.abs(SPEECH) >= 0.2].mean() > 0.95
-    assert not marked[np.abs(SPEECH) < 0.2 - 10 * noise].any()
-    assert found.noise == pytest.approx(noise, rel=0.4)
+def test_dithered_rails_are_not_taken_for_exact_ones():
+    dither = np.random.default_rng(3).triangular(-1, 0, 1, len(SPEECH)) / 32768
+    for level in np.linspace(0.2, 0.2 + 1 / 32768, 7):
+        recorded = quantise(np.clip(SPEECH, -level, level) + dither, 16)
+        assert follow(recorded)[1].bounds == NONE
 
 
 def test_rails_are_found_after_a_soft_knee():

@@ -13,7 +13,7 @@ from streambss.models.wiener import Wiener
 def fitted(kind, e):
     model = model_of(kind)
     excerpts, batch = heard(model, e)
-    fit, _ = model.fit(batch, None, True)
+    fit, _ = model.fit(batch, None, excerpts, True)
     return model, model.hypotheses(batch, fit, excerpts), batch, fit
 
 
@@ -39,7 +39,7 @@ def test_a_filter_gets_a_curve_only_if_there_is_one(curve, chosen):
 def test_a_curve_that_suits_only_one_half_loses_when_held_out():
     model, loud = model_of(SoundCurve), SPEECH[20_000:][: 48 * 272]
     excerpts, batch = heard(model, np.r_[simulate.saturate(loud), simulate.saturate(loud, 12, np.sinh)])
-    fit, _ = model.fit(batch, None, True)
+    fit, _ = model.fit(batch, None, excerpts, True)
     hypotheses = [each._replace(floor=0) for each in model.hypotheses(batch, fit, excerpts)]
     own = [Evaluation.of(hypotheses[index].restrict(batch, fit), batch, model.source) for index in (0, 2)]
     held_out = cross_validation(model, hypotheses, batch, fit)

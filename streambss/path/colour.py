@@ -1,0 +1,60 @@
+"""Puts back the filter that the equaliser undid, so that the sound keeps its colour.
+
+Only what the stages and the rebuilder have added passes that filter, and is then added to the input as it was heard.
+So whatever rumble or hiss the equaliser raised never reaches the output.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streambss.numerics import Floats
+from streambss.numerics.compiled import Record, bare_kernel
+from streambss.stages.base import HEARD, UNDONE, VALUE
+from streambss.stages.equaliser import Equaliser, Section, redone
+
+
+class _State(Record):
+    section: Section
+    next: Section
+    wait: int  # frames until that takes over
+    delay: int
+    count: int
+
+
+class Colour:
+    def __init__(self, channels: int, delay: int) -> None:
+        """The rebuilder hands its result on `delay` frames late."""
+        self._states, self._rings = np.zeros(channels, _State.dtype), np.zeros((channels, 2, 1 << delay.bit_length()))
+        self._states["delay"] = delay
+
+    def load(self, channel: int, equaliser: Equaliser, fade: int) -> None:
+        """It serves from the start of the `fade` to its chain. The one before serves to the end if none follows."""
+        state = self._states[channel : channel + 1]
+        equaliser.fill(state["next"])
+        if not state["wait"].any():  # or chains that come more often than the delay would put it off for ever
+            state["wait"] = 1 + fade * equaliser.is_identity + state["delay"]
+
+    def process(self, signals: Floats, frames: int) -> None:
+        _run(self._states, self._rings, signals, frames)  # type: ignore[arg-type]
+
+
+@bare_kernel
+def _run(states: Sequence[_State], rings: Floats, signals: Floats, frames: int) -> None:
+    for channel in range(len(states)):
+        state, ring, rows = states[channel], rings[channel], signals[channel]
+        v, new, mask = state.section, state.next, ring.shape[1] - 1
+        x, heard, undone = rows[VALUE], rows[HEARD], rows[UNDONE]
+        for i in range(frames):
+            now, then = (state.count + i) & mask, (state.count + i - state.delay) & mask
+            ring[0, now], ring[1, now] = heard[i], undone[i]
+            if state.wait == i + 1:
+                if v.until != new.until:
+                    v.inner = v.outer = 0.0
+                v.until = v.leak = new.until
+                v.first, v.second, v.gain = new.first, new.second, new.gain
+            if v.first:
+                x[i] = ring[0, then] + redone(v, x[i] - ring[1, then])
+            elif ring[0, then] != ring[1, then]:
+                x[i] += ring[0, then] - ring[1, then]
+        state.count, state.wait = state.count + frames, max(0, state.wait - frames)

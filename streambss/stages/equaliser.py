@@ -1,0 +1,196 @@
+"""v: it undoes a filter that followed the curve or the rails, so that the stages after it see what those left.
+
+    v(s) = 1 + first / (s + until) + second / (s + until)²,   s by the bilinear transform
+
+So it undoes a slope that begins at `corner` and lasts `until` another frequency: downwards a Butterworth
+high-pass, upwards a bass shelf or a treble roll-off. The filter is put back at the end of the signal path.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
+
+import numpy as np
+
+from streambss.numerics import Floats, Samples
+from streambss.numerics.batch import Batch
+from streambss.numerics.compiled import Record, Records, bare_kernel, inlined, kernel
+from streambss.stages.base import HEARD, UNDONE, VALUE, Saved, Stage, interval, numbers, require
+from streambss.stages.chain import Chain
+
+LEAK = 0.8e-4  # over the stride, about 0.4 Hz: where undoing a high-pass ends. Lower drifts, higher tilts the bass
+HIGHEST = 20  # where undoing a roll-off ends, which bounds the gain at half the rate
+# What the integrators of a high-pass should hold at the start is unknown, and would throw them far off for seconds.
+# So they leak fast at first, and then remember for a share of their age.
+FIRST_LEAK, MEMORY = 0.005, 0.33
+
+
+class Section(Record):
+    """Two leaky integrators in a row, whose outputs are added to the input."""
+
+    until: float
+    first: float
+    second: float
+    gain: float
+    blocks: int  # whether an offset is kept from the integrators, which would magnify it
+    offset: float
+    inner: float
+    outer: float
+    leak: float  # it falls to `until`
+
+
+@inlined
+def undone(v: Section, x: float) -> float:
+    moving, share = x - v.offset, 1 / (1 + v.leak)
+    once = share * (moving + v.inner)
+    twice = share * (once + v.outer)
+    v.offset, v.inner, v.outer = v.offset + 2 * v.blocks * v.leak * moving, 2 * once - v.inner, 2 * twice - v.outer
+    if v.leak > v.until:
+        v.leak = max(v.until, v.leak * (1 - 2 * MEMORY * v.leak))
+    return v.gain * (x + v.first * once + v.second * twice)
+
+
+@inlined
+def redone(v: Section, u: float) -> float:
+    """The input for which `undone` gives `u`."""
+    share = 1 / (1 + v.leak)
+    weight = share * (v.first + share * v.second)
+    x = (u / v.gain - weight * v.inner - share * v.second * v.outer) / (1 + weight)
+    undone(v, x)
+    return x
+
+
+@inlined
+def _within(v: Section, x: float, low: float, high: float) -> float:
+    u = undone(v, x)
+    if not low <= u <= high:
+        v.inner, v.outer, v.leak = 0.0, 0.0, FIRST_LEAK
+    return u
+
+
+class _State(Record):
+    section: Section
+    stops: Annotated[Floats, 2]
+
+
+@bare_kernel
+def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
+    for channel in range(len(states)):
+        v, low, high = states[channel].section, states[channel].stops[0], states[channel].stops[1]
+        x, heard, u = signals[channel, VALUE], signals[channel, HEARD], signals[channel, UNDONE]
+        for i in range(frames):
+            heard[i] = u[i] = x[i]
+        for i in range(frames if v.first else 0):
+            x[i] = u[i] = _within(v, x[i], low, high)
+
+
+@dataclass(frozen=True, eq=False)
+class Equaliser(Stage):
+    """Frequencies are given as tan(π f / rate)."""
+
+    order: int = 0
+    corner: float = 1.0
+    until: float = 1.0
+    stops: tuple[float, float] = (-math.inf, math.inf)
+    """Where its output cannot be. There, a splice has upset the integrators of a high-pass, so they start again."""
+
+    State, play = _State, _play
+
+    @classmethod
+    def identity(cls, channels: int) -> Self:
+        return cls()
+
+    @property
+    def is_identity(self) -> bool:
+        return not self.order
+
+    @property
+    def is_high_pass(self) -> bool:
+        return self.until < self.corner
+
+    def describe(self, rate: float) -> str:
+        """The filter that it undoes."""
+        corner, until = (f"{float(f'{math.atan(w) * rate / math.pi:.3g}'):g} Hz" for w in (self.corner, self.until))
+        if self.is_high_pass:
+            return f"a {('first', 'second')[self.order - 1]}-order high-pass at {corner}"
+        return f"a roll-off from {corner}" if self.until > HIGHEST / 4 else f"a shelf from {corner} to {until}"
+
+    def response(self, frequencies: Floats) -> Floats:
+        """The gain of the filter that it undoes, at frequencies in cycles a frame."""
+        s, n = np.tan(np.pi * frequencies), self.order
+        return np.asarray(
+            np.hypot(s, self.until) ** n / np.hypot(s**n, self.corner**n) / max(1, self.until / self.corner)
+        )
+
+    def fill(self, sections: Records) -> None:
+        """Set the coefficients. What the integrators hold stays if they integrate as before."""
+        high_pass, until = self.is_high_pass, self.until
+        if high_pass != sections["blocks"].any() or not self.order:
+            sections[["offset", "inner", "outer", "leak"]] = 0, 0, 0, FIRST_LEAK
+        if not high_pass:
+            sections["leak"] = until
+        weights = (0, 0), (self.corner - until, 0), (2**0.5 * self.corner, self.corner**2)
+        sections["first"], sections["second"] = weights[self.order]
+        sections["until"], sections["gain"], sections["blocks"] = until, max(1, until / self.corner), high_pass
+
+    def load(self, states: Records, chain: Chain, latency: int) -> int:
+        self.fill(states["section"])
+        states["stops"] = self.stops
+        return 0
+
+    def saved(self, channel: int) -> Saved:
+        return {"equaliser": (self.order, self.corner, self.until), "equaliser_stops": self.stops}
+
+    @classmethod
+    def restored(cls, channels: Sequence[Saved]) -> Self:
+        order, corner, until = map(float, numbers(channels[0], "equaliser", 3, 3))
+        require(
+            order in (0, 1, 2 * (until < corner)) and min(corner, until) > 1e-7 and max(corner, until) <= HIGHEST,
+            "no such equaliser",
+        )
+        return cls(int(order), corner, until, interval(channels[0], "equaliser_stops"))
+
+    def resampled(self, ratio: float) -> Self:
+        if not self.order:
+            return self
+        corner, until = (
+            each if each == HIGHEST else math.tan(min(ratio * math.atan(each), math.atan(HIGHEST)))
+            for each in (self.corner, self.until)
+        )
+        return replace(self, corner=corner, until=until)
+
+    def segments(self, batch: Batch) -> Floats:
+        """(segments, frames): what it makes of those of `batch`, at the full rate."""
+        (x,), sections = batch.segments, np.zeros(len(batch), Section.dtype)
+        if not self.order:
+            return np.asarray(x)
+        self.fill(sections)
+        if self.is_high_pass:
+            sections["offset"], sections["inner"], sections["outer"], sections["leak"] = batch.memories.T
+        else:  # it soon forgets, so each segment may start as if its first sample had lasted
+            sections["inner"] = x[:, 0] / self.until
+        return _each(sections, np.ascontiguousarray(x))  # type: ignore[arg-type]
+
+    def apply(self, x: Samples, batch: Batch) -> Samples:
+        return batch.thinned(self.segments(batch)[None]) if self.order else x
+
+
+@kernel
+def _each(sections: Sequence[Section], segments: Floats) -> Floats:
+    out = np.empty(segments.shape)
+    for i in range(segments.shape[1]):  # side by side, since each recursion waits on itself
+        for k in range(len(segments)):
+            out[k, i] = undone(sections[k], segments[k, i])
+    return out
+
+
+@kernel
+def memories(sections: Sequence[Section], segments: Floats, low: float, high: float) -> Floats:
+    """(segments, 4): what one section with those stops holds before each of `segments`, which follow each other."""
+    v, held = sections[0], np.empty((len(segments), 4))
+    for k in range(len(segments)):
+        held[k, 0], held[k, 1], held[k, 2], held[k, 3] = v.offset, v.inner, v.outer, v.leak
+        for x in segments[k]:
+            _within(v, x, low, high)
+    return held
