@@ -21,7 +21,7 @@ clean:
 	$(PYTHON) -c 'import pathlib; [cached.unlink() for cached in pathlib.Path("streambss").rglob("*.nb[ci]")]'
 
 .venv/pyvenv.cfg:
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streambss needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "streambss needs Python 3.15 or later: make PYTHON=python3.15")'
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | .venv/pyvenv.cfg
