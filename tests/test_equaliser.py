@@ -9,7 +9,9 @@ from scipy import signal
 from streambss.numerics.batch import Batch
 from streambss.path.colour import Colour
 from streambss.stages.base import CHUNK, HEARD, ROWS, UNDONE, VALUE
+from streambss.stages.chain import Chain
 from streambss.stages.equaliser import HIGHEST, Equaliser
+from streambss.stages.rails import Rails
 
 X = np.r_[0, np.random.default_rng(0).normal(size=CHUNK - 1)]
 
@@ -20,7 +22,7 @@ def test_what_the_equaliser_undid_is_put_back(corner, until, delay):
     equaliser, colour = Equaliser(1, corner, until), Colour(1, delay)
     undone, signals = equaliser.segments(Batch.of(X[None], CHUNK))[0], np.zeros((1, len(ROWS), CHUNK))
     signals[0, HEARD], signals[0, UNDONE], signals[0, VALUE, delay:] = X, undone, 3 * undone[: CHUNK - delay]
-    colour.load(0, equaliser, 0)
+    colour.load(0, Chain((equaliser, Rails())), 0)
     colour.process(signals, CHUNK)
     np.testing.assert_allclose(signals[0, VALUE, delay:], 3 * X[: CHUNK - delay], atol=1e-9)
 

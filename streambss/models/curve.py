@@ -36,13 +36,13 @@ LATENCY_SECONDS, NOTICE_SECONDS, FADE_SECONDS = 0.01, 0.001, 0.12  # the gain fa
 # The floors, from benchmarks/floors.py. A voice or an instrument is lopsided itself, and so that takes more.
 SYMMETRIC_FLOOR, LOPSIDED_FLOOR = 1e-5, 1.5e-4
 FILTERED = 30  # the factor on both behind an equaliser, which was chosen to make the signal look saturated
-RIVAL_FLOOR, COUPLED_RIVAL_FLOOR = 6e-5, 2e-2  # for a curve fitted to one passage. Offsets blur the comparison
+RIVAL_FLOOR, COUPLED_RIVAL_FLOOR = 6e-5, 2e-2  # for a curve fitted to one passage. Drift blurs the comparison
 PREDICTION_GAIN = 0.25  # nats a sample: with less to predict, a fit would only make the signal Gaussian
 COUPLING_HZ = 0.7, 40  # the corners looked for
 COUPLING_FLOOR = 0.01  # nats a sample that a coupling, with its offset for each segment, must earn
 FILTER_LEAD, FILTER_FLOOR = 1.1, 0.03  # the same for an equaliser, as a factor and on top: it was chosen from many
 FRESH = 0.45  # of the segments: when so many are new, the filter and the rails are looked for again
-DRIFT_SLOPE = 8  # behind a high-pass, an end that is steeper magnifies the drift more than it restores
+DRIFT_SLOPE = 9  # behind a high-pass, an end that is steeper magnifies the drift more than it restores
 STOP_SLOPE = 5  # an end of the inverse that is steeper is where the system saturates
 OVER_RAILS = 1.3  # how much higher than the rails most rebuilt peaks stand
 GAIN_SLACK = 0.1  # once settled, the small-signal gain may stray this far from 1, so that loud passages hold still
@@ -123,7 +123,7 @@ class SoundCurve(Model):
         ]
 
     def rival_floor(self, chain: Chain, frames: int) -> float:
-        return COUPLED_RIVAL_FLOOR if chain[Coupling].corner else RIVAL_FLOOR
+        return COUPLED_RIVAL_FLOOR if chain[Coupling].corner or chain[Equaliser].is_high_pass else RIVAL_FLOOR
 
     def finish(self, chain: Chain, playing: Chain, settled: bool, batch: Batch, survey: Batch) -> Chain:
         rails, (curve,) = self._overload.rails if self._rebuilds else Rails(), chain[Curves].curves

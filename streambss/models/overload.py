@@ -76,9 +76,14 @@ class Overload:
         hinted = evidence >= LEAST * scarcity**PATIENT and mass >= TOUCHED
         if not (hinted or evidence >= PLAIN) or mass < EXPLAINED * self.clipped(batch):
             return
-        chain = solve(batch, Fit(self._identity.using(equaliser)), self._source, rounds=3).chain
-        if _bends(chain[Curves].curves[0], rails, batch.rest):
-            return
+        # A filter blurs the knee of a soft curve, so that is also looked for wherever the plateaus are flatter.
+        for each in (
+            *(other for other in equalisers if other is not equaliser and found[other].evidence > evidence),
+            equaliser,
+        ):
+            chain = solve(batch, Fit(self._identity.using(each)), self._source, rounds=3).chain
+            if _bends(chain[Curves].curves[0], found[each].rails, batch.rest):
+                return
         if evidence >= ALONE or evidence * (1 + curve_gain(chain, batch, self._source) / SQUEEZED) >= ALONE:
             self._smeared, self._evidence = self._identity.using(equaliser, rails), evidence
 

@@ -5,19 +5,24 @@ So whatever rumble or hiss the equaliser raised never reaches the output.
 """
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.compiled import Record, bare_kernel
 from streambss.stages.base import HEARD, UNDONE, VALUE
+from streambss.stages.chain import Chain
+from streambss.stages.curves import Curves
 from streambss.stages.equaliser import Equaliser, Section, redone
+from streambss.stages.rails import Rails
 
 
 class _State(Record):
     section: Section
     next: Section
-    wait: int  # frames until that takes over
+    rests: Annotated[Floats, 2]  # now and next: the level towards which no sample may move, or NaN
+    wait: int  # frames until the next take over
     delay: int
     count: int
 
@@ -26,11 +31,13 @@ class Colour:
     def __init__(self, channels: int, delay: int) -> None:
         """The rebuilder hands its result on `delay` frames late."""
         self._states, self._rings = np.zeros(channels, _State.dtype), np.zeros((channels, 2, 1 << delay.bit_length()))
-        self._states["delay"] = delay
+        self._states["delay"], self._states["rests"] = delay, np.nan
 
-    def load(self, channel: int, equaliser: Equaliser, fade: int) -> None:
-        """It serves from the start of the `fade` to its chain. The one before serves to the end if none follows."""
-        state = self._states[channel : channel + 1]
+    def load(self, channel: int, chain: Chain, fade: int) -> None:
+        """It serves from the start of the `fade` to `chain`. The one before serves to the end if none follows."""
+        state, equaliser = self._states[channel : channel + 1], chain[Equaliser]
+        # Smeared rails clip the signal again, further in. A sample that is rebuilt to less than it was is better kept.
+        state["rests"][:, 1] = chain.rest if chain[Rails].share and chain[Curves].is_identity else np.nan
         equaliser.fill(state["next"])
         if not state["wait"].any():  # or chains that come more often than the delay would put it off for ever
             state["wait"] = 1 + fade * equaliser.is_identity + state["delay"]
@@ -53,6 +60,9 @@ def _run(states: Sequence[_State], rings: Floats, signals: Floats, frames: int) 
                     v.inner = v.outer = 0.0
                 v.until = v.leak = new.until
                 v.first, v.second, v.gain = new.first, new.second, new.gain
+                state.rests[0] = state.rests[1]
+            if (x[i] - ring[1, then]) * (ring[1, then] - state.rests[0]) < 0:
+                x[i] = ring[1, then]
             if v.first:
                 x[i] = ring[0, then] + redone(v, x[i] - ring[1, then])
             elif ring[0, then] != ring[1, then]:

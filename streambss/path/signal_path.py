@@ -89,7 +89,7 @@ class SignalPath:
         self._lanes[OLD], fade = lanes, layout.fade if lanes["guard"]["count"][0] else 0
         for channel, chain in enumerate(chains):
             if self._colour and chain:
-                self._colour.load(channel, chain[Equaliser], fade)
+                self._colour.load(channel, chain, fade)
         for group, chain in zip(lanes.reshape(-1, layout.group), chains, strict=True):
             if chain:
                 stages = (chain if layout.rebuild else chain.using(Rails())).stages  # a smeared rail would only clip

@@ -18,12 +18,14 @@ from streambss.numerics.batch import Batch
 from streambss.numerics.compiled import Record, Records, bare_kernel, inlined, kernel
 from streambss.stages.base import HEARD, UNDONE, VALUE, Saved, Stage, interval, numbers, require
 from streambss.stages.chain import Chain
+from streambss.stages.curves import Curves
 
 LEAK = 0.8e-4  # over the stride, about 0.4 Hz: where undoing a high-pass ends. Lower drifts, higher tilts the bass
 HIGHEST = 20  # where undoing a roll-off ends, which bounds the gain at half the rate
 # What the integrators of a high-pass should hold at the start is unknown, and would throw them far off for seconds.
 # So they leak fast at first, and then remember for a share of their age.
 FIRST_LEAK, MEMORY = 0.005, 0.33
+SETTLING = 8  # two of them are of no use until they leak about this many times below the corner
 
 
 class Section(Record):
@@ -62,16 +64,20 @@ def redone(v: Section, u: float) -> float:
 
 
 @inlined
-def _within(v: Section, x: float, low: float, high: float) -> float:
-    u = undone(v, x)
-    if not low <= u <= high:
+def _within(v: Section, x: float, low: float, high: float) -> tuple[float, float]:
+    """The output, and how far it can be trusted yet. If it has passed the stops, the integrators start again."""
+    u, trust = undone(v, x), 1.0
+    if v.leak > v.until and v.second > 0:
+        trust = max(0.0, 1 - (SETTLING * (v.leak - v.until) / v.first) ** 3)
+    if trust > 0.5 and not low <= u <= high:
         v.inner, v.outer, v.leak = 0.0, 0.0, FIRST_LEAK
-    return u
+    return u, trust
 
 
 class _State(Record):
     section: Section
     stops: Annotated[Floats, 2]
+    curved: int
 
 
 @bare_kernel
@@ -82,7 +88,10 @@ def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
         for i in range(frames):
             heard[i] = u[i] = x[i]
         for i in range(frames if v.first else 0):
-            x[i] = u[i] = _within(v, x[i], low, high)
+            u[i], trust = _within(v, x[i], low, high)
+            if trust < 1 and states[channel].curved:  # a curve would magnify the error, but hardly bends a low signal
+                u[i] = v.offset + trust * (u[i] - v.offset)
+            x[i] = u[i]
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +145,7 @@ class Equaliser(Stage):
 
     def load(self, states: Records, chain: Chain, latency: int) -> int:
         self.fill(states["section"])
-        states["stops"] = self.stops
+        states["stops"], states["curved"] = self.stops, not chain[Curves].is_identity
         return 0
 
     def saved(self, channel: int) -> Saved:
