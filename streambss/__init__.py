@@ -1,28 +1,14 @@
 """Undo an unknown distortion in a running signal, from the distorted signal alone."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 from streambss.errors import SettingError, SignalError, StateError, StreambssError
 
-if TYPE_CHECKING:
-    from streambss.gaussianizer import Gaussianizer
-    from streambss.inverse import Inverse
-    from streambss.inverter import Inverter
-    from streambss.numerics.curve import Curve
-    from streambss.offline import Restorer, invert
-    from streambss.status import Status
-
-# Loaded on first use, so that `streambss --help` does not wait for numba.
-_HOMES = {
-    "Curve": "numerics.curve",
-    "Gaussianizer": "gaussianizer",
-    "Inverse": "inverse",
-    "Inverter": "inverter",
-    "Restorer": "offline",
-    "Status": "status",
-    "invert": "offline",
-}
+# So that `streambss --help` does not wait for numba.
+lazy from streambss.gaussianizer import Gaussianizer
+lazy from streambss.inverse import Inverse
+lazy from streambss.inverter import Inverter
+lazy from streambss.numerics.curve import Curve
+lazy from streambss.offline import Restorer, invert
+lazy from streambss.status import Status
 
 __all__ = [
     "Curve",
@@ -37,9 +23,3 @@ __all__ = [
     "StreambssError",
     "invert",
 ]
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'streambss' has no attribute {name!r}")
-    return getattr(import_module(f"streambss.{_HOMES[name]}"), name)

@@ -261,7 +261,6 @@ for options in [{{}}] + [{{"update": "sfd"}}] * ("{model}" != "curve"):
 
 
 def test_the_heap_is_frozen_whatever_the_interpreter_has_frozen_already():
-    """Python 3.12 starts with some objects frozen."""
     script = """
 import gc
 gc.freeze()

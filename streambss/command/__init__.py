@@ -21,6 +21,6 @@ def main() -> None:
     except StreambssError as error:
         complain(str(error))
         code = Exit.REFUSED
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt, typer.Abort:
         code = Exit.INTERRUPTED
     sys.exit(int(code or 0))

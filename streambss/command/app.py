@@ -2,16 +2,16 @@
 
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any, cast
+lazy from importlib.metadata import version
 
 import typer
 
 from streambss.command import flags
 from streambss.command.output import announce_compiling, printable
 from streambss.settings import Options
-
-if TYPE_CHECKING:
-    from streambss.runner import Plan
+lazy from streambss.endpoints.cards.ports import cards
+lazy from streambss.runner import Plan
 
 ENDS = """
 \b
@@ -30,8 +30,6 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         print("streambss", version("streambss"))
         raise typer.Exit
 
@@ -129,8 +127,6 @@ def demo(
 @app.command()
 def devices() -> None:
     """List the sound cards."""
-    from streambss.endpoints.cards.ports import cards
-
     found = cards()
     print(f"{'index':>5} {'in':>4} {'out':>4} {'rate':>7}  name (host API)" if found else "There is no sound card.")
     for card in found:
@@ -139,9 +135,7 @@ def devices() -> None:
         print(printable(f"{sizes}  {card.name} ({card.api}){default}"))
 
 
-def _sorted(given: dict[str, Any]) -> tuple["Plan", Options]:
+def _sorted(given: dict[str, Any]) -> tuple[Plan, Options]:
     """A command's arguments, as the runner's plan and the inverter's options. They go by the same names."""
-    from streambss.runner import Plan
-
     plan = Plan(**{field.name: given[field.name] for field in fields(Plan) if field.name in given})
     return plan, cast(Options, {name: given[name] for name in Options.__annotations__})

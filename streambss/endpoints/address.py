@@ -24,7 +24,7 @@ class Address:
     options: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, text: str | os.PathLike[str]) -> "Address":
+    def parse(cls, text: str | os.PathLike[str]) -> Address:
         """A `Path` is always a path. A path has no options, so its name may hold a `?`."""
         name = os.fspath(text)
         if not name or "\0" in name:
@@ -40,11 +40,7 @@ class Address:
                     raise SettingError(f"{text}: a socket is pull, sub, push or pub, then +tcp:// or +ipc://")
                 return cls(text, scheme["kind"], head.partition("+")[2], _options(query))
         path = Path(name)
-        try:
-            streamed = path.is_fifo() or path.is_char_device()
-        except (OSError, ValueError):
-            streamed = False  # opening it will name the cause
-        return cls(name, "pipe" if streamed else "file", name)
+        return cls(name, "pipe" if path.is_fifo() or path.is_char_device() else "file", name)
 
     @property
     def suffix(self) -> str:

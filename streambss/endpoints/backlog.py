@@ -2,17 +2,14 @@
 
 from collections import deque
 from threading import Condition
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from streambss.endpoints.losses import Losses
 from streambss.numerics import Samples
 
-Item = TypeVar("Item")
 
-
-class Backlog(Generic[Item]):
+class Backlog[Item]:
     """Blocks in their order. No block that is put in finds more than `limit` frames ahead of it."""
 
     def __init__(self, limit: int, losses: Losses) -> None:

@@ -48,7 +48,7 @@ class Metadata:
         layout = [AMBISONIC] if self.ambisonic else [] if self.speakers in PLAIN_SPEAKERS else [SPEAKERS]
         return [*self.tags, *chunks, *layout, *self.unread]
 
-    def lacking(self, *names: str) -> "Metadata":
+    def lacking(self, *names: str) -> Metadata:
         return replace(self, unread=tuple(dict.fromkeys((*self.unread, *names))))
 
     def dropped(self, kept: Container[str] = ()) -> list[str]:
@@ -91,7 +91,7 @@ class Stream:
             raise SettingError(f"a sound file cannot hold a rate of {self.rate:g} Hz: write .npy or .raw")
         return int(self.rate)
 
-    def check_joins(self, following: "Stream", name: str) -> None:
+    def check_joins(self, following: Stream, name: str) -> None:
         """Refuse to go on with a stream whose frames mean something else."""
         if (self.channels, self.rate) != (following.channels, following.rate):
             shapes = " and ".join(f"{each.channels} channel(s) at {each.rate:.10g} Hz" for each in (self, following))
@@ -141,7 +141,7 @@ class Source(Endpoint, ABC):
     cuts: Sequence[int] = ()
     """The frames of each message in the block that was last given."""
 
-    def shares_clock(self, sink: "Sink") -> bool:
+    def shares_clock(self, sink: Sink) -> bool:
         """Whether one callback can serve both ends."""
         return False
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+lazy import soundfile
 
 from streambss.numerics import Samples
 
@@ -61,8 +62,6 @@ class Encoding:
 
     @cached_property
     def _table(self) -> Samples:
-        import soundfile
-
         every_byte = io.BytesIO(bytes(range(256)))
         layout = {"format": "RAW", "subtype": self.subtype, "samplerate": 1, "channels": 1}
         return np.asarray(soundfile.read(every_byte, dtype="float32", **layout)[0])

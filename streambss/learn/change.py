@@ -47,7 +47,7 @@ class ChangeTest:
         """Log the newest segments. On an alarm, those that were passed over are logged too, to place the onset."""
         if not len(probe):
             return None
-        last, self._probes = self._starts.max(initial=0), self._probes + 1
+        last, self._probes = int(self._starts.max(initial=0)), self._probes + 1
         self._log(probe)
         if not (change := self.change()):
             return None

@@ -5,6 +5,7 @@ J = the cost of the output under the source model − Σ log |Jacobian of each s
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,7 @@ class Fit:
     """How many it was fitted to: 0 for a start."""
     cost: float = np.inf
     """J, in nats a frame."""
-    criterion: "Criterion | None" = None
+    criterion: Criterion | None = None
     """The one that it is the minimum of."""
     maps: tuple[Curve, ...] = ()
     """The Gaussianizing maps of which the curves are corrections, on the same knots, if they are."""
@@ -117,7 +118,7 @@ class Criterion:
     def fit(self, point: Floats, value: float) -> Fit:
         self._forward(point)
         chain = self._chain.using(*(term.stage() for term in self._terms))
-        return Fit(chain, self._batch.frames, value / self._weights.sum(), self)
+        return Fit(chain, self._batch.frames, value / float(self._weights.sum()), self)
 
     def gradients(self, batch: Batch, source: Source) -> Floats:
         """Those of each of other segments' own J, at the last point: (segments, parameters).
@@ -133,7 +134,7 @@ class Criterion:
         return _backward(terms, likelihood(x)[1], len(batch))
 
     def _parts(self) -> list[tuple[slice, Term]]:
-        return list(zip(map(slice, self._ends, self._ends[1:]), self._terms, strict=True))
+        return list(zip(starmap(slice, pairwise(self._ends)), self._terms, strict=True))
 
     def _forward(self, point: Floats) -> tuple[Signal, float]:
         x, log_jacobian = self._input, 0.0
@@ -148,10 +149,10 @@ class Criterion:
     def _total(self, point: Floats, each: Floats, score: Signal, log_jacobian: float) -> tuple[float, Floats]:
         if not self._source.white:
             each, score = each * self._trust, score * self._trust.astype(np.float32).repeat(self._batch.length)
-        value, (gradient,) = each.sum() - log_jacobian, _backward(self._terms, score, 1)
+        value, (gradient,) = float(each.sum()) - log_jacobian, _backward(self._terms, score, 1)
         for part, prior in self._priors:
             gradient[part] += (pull := prior @ point[part])
-            value += point[part] @ pull / 2
+            value += float(point[part] @ pull) / 2
         return value, gradient
 
     def _by_blocks(self) -> Preconditioner:

@@ -76,7 +76,12 @@ class Learner:
 
     def _record(self, frame: int, findings: list[Finding]) -> None:
         pairs = [(old.chain, new.chain) for old, new in zip(self.findings, findings, strict=True)]
-        moves = [each for old, new in pairs if old is not new for each in map(_move, Inverse.of(old), Inverse.of(new))]
+        moves = [
+            each
+            for old, new in pairs
+            if old is not new
+            for each in map(_move, Inverse.of(old), Inverse.of(new), strict=True)
+        ]
         distortion = min((figure for each in findings for figure in each.distortion_db or ()), default=None)
         state, move = least_finished(finding.state for finding in findings), max(moves, default=0)
         step = Step(frame, state, distortion, float(20 * np.log10(move)) if move else None)

@@ -23,7 +23,7 @@ class Diagnosis(NamedTuple):
     """Whether it stands until the change test says otherwise. If not, the newest frames are looked into anew."""
     holds: bool = False
     """Whether an earlier inverse stays in use."""
-    successor: "type[Model] | None" = None
+    successor: type[Model] | None = None
     """The model that suits this signal instead."""
 
 

@@ -63,9 +63,9 @@ def plateaus(segments: Floats, rest: float, rate: float, narrowest: float) -> Pl
             continue
         level = np.median(values)
         outer = sides[side][sides[side] >= level] - level  # the inner half is mixed with signal
-        bounds[side] = level - np.clip(
-            MARGIN * np.quantile(outer, OUTER), *np.multiply((narrowest, WIDEST), third.mean())
-        )
+        steps = np.diff(np.unique(values))  # rounding may leave no outer half
+        margin = MARGIN * max(np.quantile(outer, OUTER), steps.min() if len(steps) else 0)
+        bounds[side] = level - min(max(margin, narrowest * third.mean()), WIDEST * third.mean())
         share = min(share, bounds[side] / third[side, 0])
     rails = Rails((float(rest - bounds[0]), float(rest + bounds[1])), 0.0, float(share), RELEASE / rate)
     return Plateaus(float(evidence[best]) * (min(bounds) > 0), float(mass[best]), rails)

@@ -69,7 +69,7 @@ class Evaluation:
             likelihood.adapt(y, 1, None)
             usable = likelihood.usable.reshape(len(batch), -1)
             total = likelihood(y)[0] - (likelihood.usable * log_jacobian).reshape(usable.shape).sum(1)
-            parts.append([total / np.maximum(counts := usable.sum(1), 1), counts])
+            parts.append(np.stack([total / np.maximum(counts := usable.sum(1), 1), counts]))
         return np.concatenate(parts, 1)
 
     @cached_property

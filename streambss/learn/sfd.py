@@ -49,7 +49,7 @@ def iterates(batch: Batch, fit: Fit, step: float = STEP) -> Iterator[tuple[list[
     smoothers = [_smoother(table, Cells(row, grid)) for table, row, grid in zip(tables, parts[-1], maps, strict=True)]
     while True:
         drawn = int(rng.integers(len(parts)))
-        piece = pieces[drawn] = pieces.get(drawn) or list(map(Cells, parts[drawn], maps))
+        piece = pieces[drawn] = pieces.get(drawn) or list(map(Cells, parts[drawn], maps, strict=True))
         tables, stage, x, y = _normalised(tables, stage, piece)
         yield tables, stage.weights
         beta = _pair_scores(y, stage, width, rng)
@@ -82,7 +82,7 @@ def _pair_scores(y: Signal, stage: Linear, width: float, rng: np.random.Generato
         now, past = score_difference(y[0], np.concatenate([y[0, -lag:], y[0, :-lag]]), width)
         return np.asarray(now + np.concatenate([past[lag:], past[:lag]]))[None]
     beta, order = np.zeros_like(y), rng.permutation(len(y))
-    for first, second in zip(order[::2], order[1::2], strict=False):
+    for first, second in zip(order[::2], order[1::2], strict=True):
         beta[[first, second]] = score_difference(y[first], y[second], width)
     return beta
 

@@ -26,6 +26,7 @@ from streambss.stages.linear import Linear
 
 LEVEL = 1 / 16  # the outputs' RMS: 24 dB under full scale is room for the crest of almost any source
 PROBE = 8192  # frames that a test of the assumptions looks at
+START_WIDENING = 1.3  # of the tails of a start: less than is natural, since a fit widens an end but seldom narrows it
 GROWTH = 4  # the most by which a batch grows from one fit to the next: small fits are cheap, and start the large ones
 NEGLIGIBLE = 0.002  # dependence that noise or a cut filter leaves, and no other start would remove
 TIED = 0.4  # with this share of the samples at one value, the signal was nowhere near Gaussian
@@ -178,4 +179,5 @@ class IndependenceModel(Model):
 def _tamed(fit: Fit, batch: Batch) -> Fit:
     """An end that once soared on a few samples would stay so, since a lone output costs the same however far out."""
     rows = np.sort(batch.latest(PROBE).samples)
-    return replace(fit, chain=fit.chain.using(Curves(tuple(map(shapes.tamed, fit.chain[Curves].curves, rows)))))
+    curves = (shapes.tamed(*each, START_WIDENING) for each in zip(fit.chain[Curves].curves, rows, strict=True))
+    return replace(fit, chain=fit.chain.using(Curves(tuple(curves))))

@@ -25,7 +25,7 @@ ALONE, LEAST = 0.3, 0.075
 PATIENT = 1 / 6  # the power of the scarcity of varied sound by which that least grows
 PLAIN = 0.45  # evidence that is enough at once
 SQUEEZED = 0.008  # nats a sample: a curve that gains so much halves the evidence needed
-DITHER, MISFIT = 0.002, 0.04  # of its height: the least width of a rail, as heard and behind an equaliser
+MISFIT = 0.04  # of its height: the least width of a rail behind an equaliser, which is never quite right
 SIMPLER = 1.15  # the factor on the merit of plateaus that need no equaliser
 KNEE = np.array([0, 0.4, 0.65, 0.9])  # of a smeared rail's height: the first and last span show whether a curve bends
 SOFT = 1.2  # the ratio of their slopes: under 1.1 for clipping, and over 1.3 where a soft curve makes plateaus
@@ -92,7 +92,7 @@ class Overload:
         return _beyond(self._identity.using(self.rails), batch)
 
     def _plateaus(self, equaliser: Equaliser, batch: Batch) -> Plateaus:
-        return plateaus(equaliser.segments(batch), batch.rest, self._rate, MISFIT if equaliser.order else DITHER)
+        return plateaus(equaliser.segments(batch), batch.rest, self._rate, MISFIT * bool(equaliser.order))
 
     def _watch(self, chain: Chain, probe: Batch) -> int | None:
         """The onset, if the newest loud segments have their plateaus elsewhere, or pass the rails and have none."""

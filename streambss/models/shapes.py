@@ -15,7 +15,7 @@ DROWNED = 0.033  # of the loud samples. With no noise, fewer lie where a curve h
 _QUANTILES = np.array([NormalDist().cdf(z / 2) for z in range(-7, 8)])  # the edges of those cells
 
 
-def tamed(curve: Curve, ordered: Floats) -> Curve:
+def tamed(curve: Curve, ordered: Floats, widening: float = WIDENING) -> Curve:
     """`curve`, no steeper in its tails than a natural signal's tails allow. `ordered` are its samples, sorted.
 
     Few samples speak for the ends. Too flat an end costs little, and too steep a one ruins the result.
@@ -27,7 +27,7 @@ def tamed(curve: Curve, ordered: Floats) -> Curve:
     for side in (slice(middle, None), slice(middle - 1, None, -1)):
         own, least = rises[side], slope * runs[side]
         for cell in range(3, len(own)):
-            own[cell] = min(own[cell], max(least[cell], WIDENING * own[:cell].max()))
+            own[cell] = min(own[cell], max(least[cell], widening * own[:cell].max()))
     tame = np.r_[0, np.cumsum(rises)]
     return Curve(curve.knots, np.interp(curve.values, heights, tame + heights[middle] - tame[middle]))
 

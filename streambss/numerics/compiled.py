@@ -1,13 +1,12 @@
 """How every hot loop is compiled, and how it keeps its state."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Records = NDArray[np.void]
 """An array of `Record`s, as Python sees it: by the names of its fields."""
 
@@ -22,7 +21,7 @@ _OPTIONS = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, cache on disk and release the GIL.
 
     Sums may be reordered and fused, so that they vectorise. NaN and infinity keep their meaning.
@@ -30,7 +29,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
-def bare_kernel(function: Function) -> Function:
+def bare_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A `kernel` that neither makes nor returns an array, and so need not count references to the views it takes.
 
     The counting is atomic, and doubles the time of a kernel that runs many short loops.
@@ -38,7 +37,7 @@ def bare_kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, _nrt=False, **_OPTIONS)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel, compiled only within it. Each level of calls would have all below it optimised again."""
     return cast(Function, numba.njit(inline="always")(function))
 

@@ -84,7 +84,8 @@ def _colour(axes: Axes, inverse: Inverse, rate: float, style: dict[str, Any]) ->
 
 def _response(axes: Axes, response: Floats, title: str, style: dict[str, Any]) -> None:
     visible = np.flatnonzero(np.abs(response) >= 0.005 * np.abs(response).max())
-    taps = np.arange(max(0, visible.min(initial=MAX_TAPS) - 2), min(2 * MAX_TAPS, visible.max(initial=MAX_TAPS) + 3))
+    first, last = int(visible.min(initial=MAX_TAPS)), int(visible.max(initial=MAX_TAPS))
+    taps = np.arange(max(0, first - 2), min(2 * MAX_TAPS, last + 3))
     axes.axhline(0, color=FAINT, linewidth=0.6)
     axes.vlines(taps - MAX_TAPS, 0, response[taps], linewidth=1, **style)
     axes.plot(taps - MAX_TAPS, response[taps], "o", markersize=3.5, **style)

@@ -17,7 +17,7 @@ OPENING_WEIGHT = 0.7  # a stream's first passage is still being learned, so it i
 class Trace:
     """Cuts a signal into passages, outlines each and keeps the loudest, or the one that its `leader` kept."""
 
-    def __init__(self, rate: float, channels: int, leader: "Trace | None" = None) -> None:
+    def __init__(self, rate: float, channels: int, leader: Trace | None = None) -> None:
         self.channels, self.shown, self._leader = channels, min(channels, SHOWN), leader
         self._slice = int(np.clip(EXCERPT_SECONDS * rate, *EXCERPT_FRAMES)) // SLICES
         self._passage = np.empty((self._slice * SLICES, self.shown))

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 from streambss.endpoints.bare import explained
 from streambss.endpoints.base import EndpointError, Sink, Source
@@ -19,8 +19,6 @@ from streambss.runner import timing
 from streambss.runner.outlet import Outlet
 from streambss.runner.plan import Plan
 from streambss.runner.stats import Phase
-
-Item = TypeVar("Item")
 
 MESSAGE_SECONDS = 0.01  # of a message or block that is cut from a file or pipe and played in time
 MESSAGE_SAMPLES = 8192  # of one that is not
@@ -152,7 +150,7 @@ class Flow:
                 raise Interrupted("stopped before the end of the input")
             yield block
 
-    def _until_failed(self, blocks: Iterator[Item]) -> Iterator[Item]:
+    def _until_failed[Item](self, blocks: Iterator[Item]) -> Iterator[Item]:
         try:
             yield from blocks
         except EndpointError as error:

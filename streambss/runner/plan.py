@@ -55,7 +55,7 @@ class Plan(Setup):
                 f"the raw recording must keep every bit: name a .wav, .npy or .raw file, not {self.record}"
             )
 
-    def between(self, source: Address, sink: Address | None) -> "Plan":
+    def between(self, source: Address, sink: Address | None) -> Plan:
         """This plan with the defaults that suit these two ends. Raises if it would harm a file or be ignored."""
         if self.format and not (_is_bare(source) or (sink and _is_bare(sink, self.format))):
             raise SettingError(

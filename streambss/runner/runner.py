@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from threading import Event, Lock
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from streambss.endpoints import open_sink, open_source
 from streambss.endpoints.address import Address
@@ -26,9 +26,7 @@ from streambss.runner.outlet import Meter, Recorder, Witness
 from streambss.runner.plan import FilePath, Plan
 from streambss.runner.stats import End, Stats
 from streambss.settings import Options
-
-if TYPE_CHECKING:
-    from streambss.report import Report
+lazy from streambss.report import Report  # it loads matplotlib
 
 
 class Runner:
@@ -205,8 +203,6 @@ class Runner:
             self._witness = Witness()
             observers.append(self._witness)
         if self.plan.report:
-            from streambss.report import Report  # it loads matplotlib
-
             self._report = Report(stream.rate, stream.channels)
             observers.append(self._report)
         if self.plan.stats:
@@ -256,7 +252,7 @@ class Runner:
             self._flow.phase = "interrupted" if isinstance(errors[0], Interrupted | KeyboardInterrupt) else "failed"
             self._error = str(errors[0]) or type(errors[0]).__name__
 
-    def _write_report(self, report: "Report") -> None:
+    def _write_report(self, report: Report) -> None:
         stats = self.stats()
         counters = {"frames": stats.input.frames, "latency in frames": stats.latency_frames, **stats.counted()}
         write_whole(Path(self.plan.report or ""), report.html(self.engine, title=self.source.name, counters=counters))

@@ -30,7 +30,7 @@ class End:
     losses: Losses
 
     @classmethod
-    def of(cls, endpoint: Endpoint, frames: int, encoding: str, levels: tuple[float, float]) -> "End":
+    def of(cls, endpoint: Endpoint, frames: int, encoding: str, levels: tuple[float, float]) -> End:
         level, peak = (decibels(value) for value in levels)
         losses = Losses(**asdict(endpoint.losses))
         device_ms = None if endpoint.latency is None else 1e3 * endpoint.latency

@@ -66,7 +66,7 @@ def verdicts(jobs: Iterator[Job], processes: int) -> Generator[tuple[Job, Verdic
                 try:
                     verdict = line.recv()
                     idle.append(line)
-                except (EOFError, OSError):
+                except EOFError, OSError:
                     verdict = Verdict(job.name, error="the process that read it crashed, or was killed")
                 yield job, verdict
     finally:

@@ -22,7 +22,7 @@ class Likelihood(ABC):
     def __call__(self, y: Signal) -> tuple[Floats, Signal]:
         """The cost of `y` in nats, for each segment or for all in one, and its gradient by `y`: the score."""
 
-    def adapt(self, y: Signal, visible: float, before: "Likelihood | None") -> bool:
+    def adapt(self, y: Signal, visible: float, before: Likelihood | None) -> bool:
         """Get ready for a round of steps from `y`, after one with `before`. False if it wants another round anyway."""
         return True
 
@@ -76,7 +76,7 @@ class Source(ABC):
         """The frames of the stream to hold, so that the onset of a change is still there when a probe shows it."""
         return max(self.white * self.capacity, self.longest_hop + self.first * self.stride) + 2 * self.span
 
-    def given(self, y: Signal) -> "Source":
+    def given(self, y: Signal) -> Source:
         """The model for segments that a fit has not seen. It has learned all that it may from the fit's output."""
         return self
 

@@ -82,7 +82,7 @@ class Entropy(_White):
 
     def __call__(self, y: Signal) -> tuple[Floats, Signal]:
         self._score = np.empty_like(y)
-        return np.array([y.shape[1] * sum(map(density.entropy, y, self.widths, self._score))]), self._score
+        return np.array([y.shape[1] * sum(map(density.entropy, y, self.widths, self._score, strict=True))]), self._score
 
     def adapt(self, y: Signal, visible: float, before: Likelihood | None) -> bool:
         if not isinstance(before, Entropy):

@@ -3,16 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from streambss.numerics import Floats, Integers, Samples, Signal
 from streambss.numerics.batch import Batch
 from streambss.numerics.compiled import Record, Records
-
-if TYPE_CHECKING:
-    from streambss.stages.chain import Chain
+lazy from streambss.stages.chain import Chain
 
 CHUNK = 2048  # frames that pass the stages together: many for few calls, few for the cache
 ROWS = VALUE, SPREAD, HEARD, UNDONE = range(4)
@@ -49,7 +47,7 @@ class Stage(ABC):
         return False
 
     @abstractmethod
-    def load(self, states: Records, chain: "Chain", latency: int) -> int:
+    def load(self, states: Records, chain: Chain, latency: int) -> int:
         """Hand it to its kernel, which may look `latency` frames ahead. Gives the frames until that is in effect."""
 
     @abstractmethod
@@ -80,7 +78,7 @@ class Stage(ABC):
         """The log of the factor by which it stretches each frame of `x`."""
         return 0.0
 
-    def term(self, x: Samples, batch: Batch, usable: Signal, stiffness: "Stiffness") -> "Term | None":
+    def term(self, x: Samples, batch: Batch, usable: Signal, stiffness: Stiffness) -> Term | None:
         """Its parameters, set free for a fit to the `usable` frames of `x`. `None` if it has none."""
         return None
 

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from streambss.numerics import Floats, Samples
 from streambss.numerics.batch import Batch
 from streambss.stages.base import Saved, Stage, numbers, require
-
-S = TypeVar("S", bound=Stage)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +38,10 @@ class Chain:
         ours, theirs = self.saved(0), other.saved(0)
         return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)
 
-    def find(self, kind: type[S]) -> S | None:
+    def find[S: Stage](self, kind: type[S]) -> S | None:
         return next((stage for stage in self.stages if isinstance(stage, kind)), None)
 
-    def __getitem__(self, kind: type[S]) -> S:
+    def __getitem__[S: Stage](self, kind: type[S]) -> S:
         stage = self.find(kind)
         assert stage
         return stage

@@ -104,7 +104,7 @@ class Filter(Linear):
         lags = np.arange(len(self.taps))
         return np.asarray(Filter(self.weights).correlate(x, x)[0, np.abs(lags[:, None] - lags)])
 
-    def transposed(self) -> "Filter":
+    def transposed(self) -> Filter:
         return Filter(self.weights[:, ::-1].copy(), self.behind)
 
     def aligned(self, y: Signal, reference: Signal, ahead: int) -> Self:

@@ -70,7 +70,7 @@ class Linear(Stage):
         """Of the rows of `x`, which has no mean."""
 
     @abstractmethod
-    def transposed(self) -> "Linear": ...
+    def transposed(self) -> Linear: ...
 
     @abstractmethod
     def aligned(self, y: Signal, reference: Signal, ahead: int) -> Self:

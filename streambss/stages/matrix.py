@@ -75,7 +75,7 @@ class Matrix(Linear):
     def covariance(x: Signal) -> Floats:
         return Matrix(np.eye(len(x))).correlate(x, x)
 
-    def transposed(self) -> "Matrix":
+    def transposed(self) -> Matrix:
         return Matrix(self.weights.T.copy())
 
     def aligned(self, y: Signal, reference: Signal, ahead: int) -> Self:

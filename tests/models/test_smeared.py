@@ -47,22 +47,20 @@ def hertz(frequency):
 
 
 @pytest.mark.parametrize(
-    ("colour", "blur", "loss"),
+    ("colour", "blur", "gain"),
     [
-        (unchanged, lambda x: simulate.mp3(x, RATE), 2),
-        (unchanged, lambda x: signal.resample_poly(signal.resample_poly(x, 3, 2), 2, 3)[: len(x)], 1),
-        (unchanged, lambda x: x + 3e-5 * NOISE, 0.1),
-        (unchanged, lambda x: x + 5e-3 * NOISE, 1),
-        (ridden, unchanged, 2.2),
-        (high_pass(1, 10), unchanged, 1),
-        (high_pass(2, 80), unchanged, 1),
-        (roll_off, unchanged, 1),
+        (unchanged, lambda x: simulate.mp3(x, RATE), 5),
+        (unchanged, lambda x: signal.resample_poly(signal.resample_poly(x, 3, 2), 2, 3)[: len(x)], 6),
+        (unchanged, lambda x: x + 3e-5 * NOISE, 7),
+        (unchanged, lambda x: x + 5e-3 * NOISE, 6),
+        (ridden, unchanged, 4.8),
+        (high_pass(1, 10), unchanged, 6),
+        (high_pass(2, 80), unchanged, 6),
+        (roll_off, unchanged, 6),
     ],
     ids=["mp3", "resampled", "dithered", "noisy", "levelled", "coupled", "low cut", "roll-off"],
 )
-def test_smeared_clipping_is_rebuilt_in_its_own_colour_and_is_no_curve(colour, blur, loss):
-    """`loss` is against what the same clipping gains when its rails are exact."""
-    gain = sdr(LOUD, restored(CLIPPED)[0]) - sdr(LOUD, CLIPPED) - loss
+def test_smeared_clipping_is_rebuilt_in_its_own_colour_and_is_no_curve(colour, blur, gain):
     truth, recorded = colour(LOUD), simulate.quantise(blur(colour(CLIPPED)), 16)
     out, restorer = restored(recorded)
     assert sdr(truth, out) > sdr(truth, recorded) + gain

@@ -56,7 +56,7 @@ class Capture(Device, Source):
         self._line = Line([self._port], self.stream.rate, self._block, work, self)
         (self.latency,) = self._line.latencies
 
-    def start_duplex(self, playback: "Playback", process: Callable[[Samples], Samples]) -> None:
+    def start_duplex(self, playback: Playback, process: Callable[[Samples], Samples]) -> None:
         """Start both ends as one stream, with `process` in its callback and no queue in the sound's way."""
 
         def work(heard: Samples, played: Samples) -> None:

@@ -7,18 +7,17 @@ from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from streambss.endpoints.base import GRACE_SECONDS, EndpointError, in_thread
 
-Result = TypeVar("Result")
 Job = tuple[Callable[[ModuleType], Any], Future[Any]]
 
 ANSWER_SECONDS = 30.0  # finding the cards opens each of them
 INSTALL = "install it with `apt install libportaudio2`, `dnf install portaudio` or `pacman -S portaudio`"
 
 
-def call(work: Callable[[ModuleType], Result], patience: float = ANSWER_SECONDS) -> Result:
+def call[Result](work: Callable[[ModuleType], Result], patience: float = ANSWER_SECONDS) -> Result:
     """What `work` makes of the sounddevice module, in that thread. With its card gone, a call may never return."""
     done = Future[Result]()
     _jobs().put((work, done))

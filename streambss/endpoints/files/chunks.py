@@ -67,7 +67,7 @@ class Header:
     """`size` looks like a placeholder, from a writer that could not know it."""
 
     @classmethod
-    def read(cls, dialect: Dialect, read: Read, at: int, name: str) -> "Header":
+    def read(cls, dialect: Dialect, read: Read, at: int, name: str) -> Header:
         """From the first chunk, which is `at` bytes into the file."""
         chunks: list[Chunk] = []
         while len(head := read(dialect.head.size)) == dialect.head.size:
@@ -131,7 +131,7 @@ class Contents:
     unread: tuple[str, ...]
 
     @classmethod
-    def of(cls, span: Span, header: Header) -> "Contents":
+    def of(cls, span: Span, header: Header) -> Contents:
         start, size, gap = header.start, header.size, None
         if start + size <= span.size:
             believed = header if header.end <= span.size else replace(header, end=0)

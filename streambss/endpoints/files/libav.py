@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import av
+lazy from av import AudioCodecContext, AudioFrame, AudioStream
+lazy from av.container import InputContainer
 
 from streambss.endpoints.base import PLAIN_SPEAKERS, EndpointError, Metadata, Stream
 from streambss.endpoints.files import loudness, speakers
@@ -13,10 +15,6 @@ from streambss.endpoints.files.format import Part
 from streambss.endpoints.files.span import Span
 from streambss.endpoints.pcm import ENCODINGS, Encoding, lossy
 from streambss.numerics import Samples
-
-if TYPE_CHECKING:
-    from av import AudioCodecContext, AudioFrame, AudioStream
-    from av.container import InputContainer
 
 TAG_NAMES = {"track": "tracknumber", "encoder": "software"}
 # Tags that describe the container, not the recording.
@@ -27,10 +25,8 @@ MAX_PADDING = 8192  # frames
 
 
 @contextmanager
-def opened(span: Span, demuxer: str) -> Iterator[tuple["InputContainer", "AudioStream"]]:
+def opened(span: Span, demuxer: str) -> Iterator[tuple[InputContainer, AudioStream]]:
     """The main sound track. FFmpeg gets these bytes, one demuxer and no protocol, so it can open nothing else."""
-    import av
-
     try:
         with span.open() as file, av.open(file, "r", demuxer, container_options={"protocol_whitelist": "none"}) as box:
             tracks = sorted(box.streams.audio, key=lambda track: not track.disposition & av.stream.Disposition.default)
@@ -41,7 +37,7 @@ def opened(span: Span, demuxer: str) -> Iterator[tuple["InputContainer", "AudioS
         raise EndpointError(f"cannot read {span.name}: it is damaged or cut short ({error.strerror})") from error
 
 
-def layout_of(codec: "AudioCodecContext") -> tuple[int, list[int] | None]:
+def layout_of(codec: AudioCodecContext) -> tuple[int, list[int] | None]:
     """The channel mask, and the indices that bring the channels into its order if they are in another."""
     mask, order = speakers.sort([channel.name for channel in codec.layout.channels])
     return 0 if mask in PLAIN_SPEAKERS else mask, None if order == sorted(order) else order
@@ -78,26 +74,22 @@ class Reader(Part):
                 self.faults.append(f"has {len(box.streams.audio)} sound tracks: only the main one was read")
 
     def blocks(self) -> Iterator[Samples]:
-        import av
-
         resampler = av.AudioResampler(rate=int(self.stream.rate))
         for gathered in self._gathered():
             for frame in resampler.resample(gathered):
                 block = _samples(frame, self.stream.encoding)
                 yield block.take(self._order, 1) if self._order else block
 
-    def _exact_length(self, track: "AudioStream", tags: dict[str, str]) -> int | None:
+    def _exact_length(self, track: AudioStream, tags: dict[str, str]) -> int | None:
         """The frames before the padding, where the file states them and FFmpeg does not cut there."""
         return None
 
-    def _delay(self, first: "AudioFrame") -> int:
+    def _delay(self, first: AudioFrame) -> int:
         """The frames at the start that are no sound, and that FFmpeg has not cut."""
         return 0
 
-    def _gathered(self) -> Iterator["AudioFrame | None"]:
+    def _gathered(self) -> Iterator[AudioFrame | None]:
         """The codec's frames in large ones, since each costs a call. `None` is the last."""
-        import av
-
         waiting, block, delay = av.AudioFifo(), self._coded.block, None
         for frame in self._decoded():
             if delay is None:
@@ -118,10 +110,8 @@ class Reader(Part):
             yield waiting.read(rest)
         yield None
 
-    def _decoded(self) -> Iterator["AudioFrame"]:
+    def _decoded(self) -> Iterator[AudioFrame]:
         """Goes on past a damaged packet, and counts what is missing."""
-        import av
-
         coded, name = self._coded, self._span.name
         count = lost = good_bytes = bad_bytes = 0
         first = last = None  # each a time, in the track's ticks, and the count then
@@ -151,26 +141,24 @@ class Reader(Part):
         short = max(self._stated - count, skipped)
         self.losses.missing_frames = round(max(lost, short * (short > self._slack)) * self.stream.rate / coded.rate)
 
-    def _check_shape(self, frame: "AudioFrame") -> None:
+    def _check_shape(self, frame: AudioFrame) -> None:
         self._coded.check_joins(Stream(frame.rate, frame.layout.nb_channels, self._coded.encoding), self._span.name)
 
 
-def _encoding(codec: "AudioCodecContext") -> Encoding:
+def _encoding(codec: AudioCodecContext) -> Encoding:
     if codec.codec.lossy or not codec.format:
         return lossy(codec.codec.canonical_name)
     name = {"flt": "f32", "dbl": "f64", "s32": "s32", "s64": "f64"}.get(codec.format.packed.name, "s16")
     return ENCODINGS["s24" if name == "s32" and 0 < codec.bits_per_raw_sample <= 24 else name]
 
 
-def _rate(codec: "AudioCodecContext") -> int:
+def _rate(codec: AudioCodecContext) -> int:
     """FFmpeg decodes all Opus at 48 kHz. Its header has the rate that went in (RFC 7845, 5.1)."""
     original = int.from_bytes((codec.extradata or b"")[12:16], "little")
     return original if codec.codec.canonical_name == "opus" and original in OPUS_RATES else codec.rate
 
 
-def _metadata(box: "InputContainer", tags: dict[str, str]) -> Metadata:
-    import av
-
+def _metadata(box: InputContainer, tags: dict[str, str]) -> Metadata:
     pictures = [track.disposition & av.stream.Disposition.attached_pic for track in box.streams.video]
     others = {
         "cover art": any(pictures),
@@ -187,7 +175,7 @@ def _metadata(box: "InputContainer", tags: dict[str, str]) -> Metadata:
     return Metadata(kept, unread=tuple(name for name, present in others.items() if present))
 
 
-def _samples(frame: "AudioFrame", encoding: Encoding) -> Samples:
+def _samples(frame: AudioFrame, encoding: Encoding) -> Samples:
     array = frame.to_ndarray()
     block = array.T if frame.format.is_planar else array.reshape(frame.samples, -1)
     if array.dtype.kind == "f":

@@ -73,7 +73,7 @@ class Layout:
     ambisonic: bool
 
     @classmethod
-    def of(cls, header: Header) -> "Layout":
+    def of(cls, header: Header) -> Layout:
         body, order, name = dict(header.chunks).get(b"fmt ", b""), header.dialect.head.format[0], header.name
         if len(body) < 16:
             raise EndpointError(f"{name} has a header that is damaged or cut short")

@@ -34,6 +34,8 @@ def _beside(path: Path, ending: str) -> Path:
 def check_free(path: Path, force: bool) -> None:
     """Refuse a path that cannot be written, or that would replace a file without `force`."""
     with explained(f"write {path}"):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()  # the tests below would hide a name that is too long, or a folder that is closed
         if path.is_dir():
             raise EndpointError(f"{path} is a folder: name a file in it")
         if not path.parent.is_dir():

@@ -74,7 +74,7 @@ class Span:
     patch: tuple[int, bytes] = (0, b"")
     """An offset, and what is read there in place of what the file holds."""
 
-    def open(self) -> "Window":
+    def open(self) -> Window:
         return Window(self)
 
     def read(self, at: int, size: int) -> bytes:
@@ -82,7 +82,7 @@ class Span:
             file.seek(at)
             return file.read(size)
 
-    def cut(self, start: int, stop: int | None = None) -> "Span":
+    def cut(self, start: int, stop: int | None = None) -> Span:
         stop = self.size if stop is None else min(stop, self.size)
         return replace(self, start=self.start + start, size=max(0, stop - start), tag_bytes=0)
 
@@ -109,7 +109,7 @@ class Window(io.RawIOBase):
         self._span, self._at = span, 0
         self._file = span.path.open("rb", buffering=0)
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: WriteableBuffer) -> int:
         span, first, view = self._span, self._at, memoryview(buffer)
         if first >= span.size:
             return 0

@@ -60,7 +60,7 @@ def read_header(message: bytes, frame_size: int) -> Tagged | None:
             end = _skip(message, at + OFFSET.size, 3)
             tags.append(Tag(OFFSET.unpack_from(message, at)[0] - offset, message[at + OFFSET.size : end]))
             at = end
-    except (LookupError, struct.error):
+    except LookupError, struct.error:
         raise ValueError("a damaged tag") from None
     if at > len(message):
         raise ValueError("a tag that is cut short")

@@ -8,7 +8,9 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+
+lazy import av
+lazy from av import AudioFrame
 
 from streambss.endpoints.address import Address
 from streambss.endpoints.bare import explained, write_all
@@ -21,9 +23,6 @@ from streambss.endpoints.files.span import ID3V1_BYTES, Signature, Span
 from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError
 from streambss.numerics import Samples
-
-if TYPE_CHECKING:
-    from av import AudioFrame
 
 # RFC 9639.
 STREAMINFO, APPLICATION, COMMENTS, LAST = 0, 2, 4, 0x80
@@ -57,8 +56,6 @@ class Writer(PartialFile):
     may_be_empty = False  # a length of 0 means that it is unknown
 
     def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
-        import av
-
         self.encoding, rate = chosen(("s16", "s24"), "FLAC", setup, stream), stream.whole_rate
         if stream.channels > len(LAYOUTS) or rate > MAX_RATE:
             raise SettingError(f"FLAC cannot hold {stream.channels} channels at {rate} Hz: write .wav")
@@ -79,8 +76,6 @@ class Writer(PartialFile):
             write_all(self._file, self._header)
 
     def write(self, block: Samples) -> None:
-        import av
-
         self._frames += len(block)
         if len(block):
             codes = self.encoding.codes(block).reshape(1, -1)
@@ -93,7 +88,7 @@ class Writer(PartialFile):
         self._encode(None)
         super().finish()
 
-    def _encode(self, frame: "AudioFrame | None") -> None:
+    def _encode(self, frame: AudioFrame | None) -> None:
         """The encoder's last packet brings the STREAMINFO block, now with the length and the MD5 sum."""
         packets = self._codec.encode(frame)
         with explained(f"write {self.name}"):

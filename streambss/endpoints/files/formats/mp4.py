@@ -2,15 +2,13 @@
 
 import re
 import struct
-from typing import TYPE_CHECKING
+
+lazy from av import AudioStream
 
 from streambss.endpoints.files import libav
 from streambss.endpoints.files.format import CUT_SHORT, Format
 from streambss.endpoints.files.span import ID3V1_MARK, Signature, Span
 from streambss.endpoints.setup import Setup
-
-if TYPE_CHECKING:
-    from av import AudioStream
 
 BOX_TYPE = re.compile(rb"(?!ftyp)[\w ]{4}")
 # iTunes' tag for gapless playback: nothing, then the frames of the delay, the padding and the sound.
@@ -25,7 +23,7 @@ class Reader(libav.Reader):
         if stated is not None and end < stated:
             self.faults.append(CUT_SHORT)
 
-    def _exact_length(self, track: "AudioStream", tags: dict[str, str]) -> int | None:
+    def _exact_length(self, track: AudioStream, tags: dict[str, str]) -> int | None:
         found = GAPLESS.match(tags.get("itunsmpb", ""))
         return int(found[1], 16) if found else None
 

@@ -1,8 +1,7 @@
 """Ogg, with Vorbis, Opus, FLAC or Speex in it. Each link of a chained file is a part."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+lazy from av import AudioFrame, AudioStream
 
 from streambss.endpoints.address import Address
 from streambss.endpoints.base import SPEAKERS, Stream
@@ -12,9 +11,6 @@ from streambss.endpoints.files.span import Signature, Span
 from streambss.endpoints.pcm import lossy
 from streambss.endpoints.setup import Setup
 from streambss.numerics import Samples
-
-if TYPE_CHECKING:
-    from av import AudioFrame, AudioStream
 
 PAGE_HEAD, FIRST, LAST = 27, 2, 4  # RFC 3533
 MAX_VORBIS_RATE = 200_000  # past it, libsndfile 1.2.2 crashes
@@ -37,14 +33,14 @@ class Reader(libav.Reader):
         if end != stated:
             self.faults.append("is damaged or was cut short: all that it holds was read")
 
-    def _exact_length(self, track: "AudioStream", tags: dict[str, str]) -> int | None:
+    def _exact_length(self, track: AudioStream, tags: dict[str, str]) -> int | None:
         """Vorbis is cut here, since FFmpeg 9.1 takes 128 frames too many off some files and none off others."""
         if track.codec_context.name != "vorbis":
             return None
         self._options = {"flags2": "+skip_manual"}
         return track.duration
 
-    def _delay(self, first: "AudioFrame") -> int:
+    def _delay(self, first: AudioFrame) -> int:
         """The first packet of Vorbis only primes the decoder, and times before 0 are not played."""
         return max(first.samples, -(first.pts or 0)) if self._options else 0
 
