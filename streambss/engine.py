@@ -13,6 +13,8 @@ from streambss.learn.publisher import Finding
 from streambss.numerics import Floats
 from streambss.path.signal_path import SignalPath
 from streambss.settings import Settings
+from streambss.stages.rails import Rails
+from streambss.stages.wraps import Wraps
 from streambss.status import ChannelStatus, Status
 
 
@@ -37,8 +39,8 @@ class Engine(ABC):
             ChannelStatus(
                 finding.state,
                 finding.reason,
-                finding.distortion_db[channel % size] if finding.distortion_db else None,
-                self._gain(channel),
+                self._distortion_db(finding, channel),
+                *self._gains_of(channel),
                 replace(self._path.counters(channel), changes=finding.changes),
             )
             for channel, finding in enumerate(findings)
@@ -73,6 +75,13 @@ class Engine(ABC):
     def _findings(self) -> tuple[Finding, ...]:
         return self._learner.findings
 
+    def _distortion_db(self, finding: Finding, channel: int) -> float | None:
+        """The learner knows what a curve or a filter undoes, but only the path what was rebuilt."""
+        rebuilds = any(not stage.is_identity for stage in finding.chain.stages if isinstance(stage, Rails | Wraps))
+        if rebuilds and (measured := self._path.distortion_db(channel)) is not None:
+            return measured
+        return finding.distortion_db[channel % self._layout.group] if finding.distortion_db else None
+
     def _restart(self, start: list[Finding] | None) -> None:
         self._learner = Learner(self._model, self.settings, self._layout, start, self._path.window().count)
 
@@ -80,4 +89,4 @@ class Engine(ABC):
     def _new_path(self) -> SignalPath: ...
 
     @abstractmethod
-    def _gain(self, channel: int) -> float: ...
+    def _gains_of(self, channel: int) -> tuple[float, float]: ...

@@ -26,7 +26,7 @@ class Inverse:
     curve: Curve = field(default_factory=Curve.identity)
     """g, the inverse of the system's curve."""
     rails: tuple[float, float] = (-math.inf, math.inf)
-    """Input at or beyond these was clipped."""
+    """Input on these was clipped, and if they are smeared, also beyond them."""
     noise: float = 0.0
     """The standard deviation of what was added to the input after the curve, rounding included."""
     taps: Floats | None = None

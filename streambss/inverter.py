@@ -141,8 +141,8 @@ class Inverter(Engine):
     def _new_path(self) -> SignalPath:
         return SignalPath(self.settings, self._layout)
 
-    def _gain(self, channel: int) -> float:
-        return self._path.gain(channel)
+    def _gains_of(self, channel: int) -> tuple[float, float]:
+        return self._path.gains(channel)
 
     def _attend(self) -> None:
         """Between two frames: learn if that is due, install what is new, and set when to look again."""

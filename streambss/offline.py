@@ -16,13 +16,18 @@ from streambss.blocks import as_array, as_floats
 from streambss.engine import Engine
 from streambss.errors import SignalError
 from streambss.learn.publisher import Finding
+from streambss.loudness import SILENT, Loudness
 from streambss.numerics import Floats, Samples
-from streambss.path.level import gain_for, resting_point
+from streambss.path.layout import Layout
+from streambss.path.level import MAX_NOTICE, ceiling_for, gain_for, resting_point
 from streambss.path.signal_path import Mapper, SignalPath
 from streambss.settings import MAX_CHANNELS, Options, Settings
+from streambss.stages.curves import Curves
 
 BLOCK_SAMPLES = 1 << 16
 STRETCH = 60_000  # frames that the models learn from side by side
+TRIES, CLOSE_LU = 6, 0.2  # to find the gain that keeps the loudness
+NOTICE_SECONDS = 0.002  # of that limiter
 
 Timeline = deque[Finding]
 """One tracker's findings, each in force from its `since`."""
@@ -69,19 +74,48 @@ class Restorer(Engine):
         spool.seek(0)
         spool.truncate()
         lows, highs = np.full(channels, np.inf), np.full(channels, -np.inf)
-        for block in self._unscaled(blocks):
+        floats = (as_floats(block, channels) for block in blocks)
+        heard = Loudness(self.settings.rate, channels) if self.settings.keep_loudness else None
+        for block in self._unscaled(heard.measuring(floats) if heard else floats):
             lows, highs = np.minimum(lows, [c.min() for c in block.T]), np.maximum(highs, [c.max() for c in block.T])
             spool.write(block.data)
+        if heard:
+            yield from self._as_loud(spool, heard.lufs)
+            return
         lifts = self._scale(lows, highs) if spool.tell() else 0
-        spool.seek(0)
-        while data := spool.read(8 * channels * (BLOCK_SAMPLES // channels)):
-            yield np.frombuffer(data).reshape(-1, channels) * self._gains + lifts
+        for block in _spooled(spool, channels):
+            yield block * self._gains + lifts
+
+    def _as_loud(self, spool: BinaryIO, lufs: float) -> Iterator[Floats]:
+        """The result through a limiter. That takes some loudness away, so the gain is found in a few tries."""
+        settings, gain, channels = self.settings, 1.0, self.settings.channels
+        ceiling = ceiling_for(settings.ceiling or 0.0, settings.boost, float(self._path.input_peaks.max()))
+        limiter = replace(settings, ceiling=ceiling or None, max_boost_db=None, headroom_db=0)
+
+        notice = min(round(NOTICE_SECONDS * settings.rate), MAX_NOTICE)
+
+        def limited(gain: float) -> Iterator[Floats]:
+            path = SignalPath(limiter, Layout((Curves,), 1, 0, 1, partners=channels, level=notice))
+            return _aligned(path, [deque()] * channels, (gain * block for block in _spooled(spool, channels)), map)
+
+        step = short = 0.0
+        for _ in range(TRIES if lufs > SILENT else 0):  # by the secant method, in decibels
+            result = Loudness(settings.rate, channels)
+            deque(result.measuring(limited(gain)), 0)
+            slope, short = np.clip((short - lufs + result.lufs) / step, 0.2, 1) if step else 1, lufs - result.lufs
+            if abs(short) < CLOSE_LU:
+                break
+            step = float(short / slope)
+            gain *= 10 ** (step / 20)
+        self._gains[:] = gain * settings.headroom
+        return limited(gain * settings.headroom)
 
     def _scale(self, lows: Floats, highs: Floats) -> Floats:
         """Set the gains for a result of these extremes. Gives what must be added so that the offsets stay."""
         headroom, partners, rests = self.settings.headroom, self._layout.partners, []
         for channel, (inverse, peak) in enumerate(zip(self.inverse, self._path.input_peaks, strict=True)):
-            ceiling = float(self.settings.ceiling or max(1.0, peak))
+            reached = self._path.input_peaks.max() if self.settings.boost else peak
+            ceiling = ceiling_for(self.settings.ceiling or 0.0, self.settings.boost, float(reached))
             rests.append(rest := float(resting_point(inverse.rest, peak, ceiling)))
             ends = (rest + headroom * (end[channel] - rest) if headroom < 1 else end[channel] for end in (lows, highs))
             self._gains[channel] = headroom * min(gain_for(end, rest, ceiling) for end in ends)
@@ -104,8 +138,8 @@ class Restorer(Engine):
         layout = replace(self._layout, memory=self._layout.memory + STRETCH, rebuild=0)
         return SignalPath(self.settings, layout)
 
-    def _gain(self, channel: int) -> float:
-        return float(self._gains[channel])
+    def _gains_of(self, channel: int) -> tuple[float, float]:
+        return float(self._gains[channel]), float(self._gains[channel])
 
     def _catch_up(self, mapper: Mapper) -> None:
         for _ in self._learner.catch_up(self._path.window(), mapper):
@@ -129,16 +163,28 @@ class Restorer(Engine):
         frames = self._path.window().count
         self._leads = tuple(_leading(timeline, frames) for timeline in self._timelines)
 
-    def _unscaled(self, blocks: Iterable[ArrayLike]) -> Iterator[Floats]:
-        channels, late = self.settings.channels, self._layout.latency
-        unbounded = replace(self.settings, ceiling=math.inf, headroom_db=0)
+    def _unscaled(self, blocks: Iterable[Samples]) -> Iterator[Floats]:
+        unbounded = replace(self.settings, ceiling=math.inf, headroom_db=0, max_boost_db=None)
         self._path = path = SignalPath(unbounded, replace(self._layout, memory=0))
-        timelines = list(map(deque, self._timelines))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for out in _played(path, timelines, (as_floats(block, channels) for block in blocks), pool.map):
-                if len(out) > late:
-                    yield out[late:]
-                late = max(0, late - len(out))
+            yield from _aligned(path, list(map(deque, self._timelines)), blocks, pool.map)
+
+
+def _spooled(spool: BinaryIO, channels: int) -> Iterator[Floats]:
+    spool.seek(0)
+    while data := spool.read(8 * channels * (BLOCK_SAMPLES // channels)):
+        yield np.frombuffer(data).reshape(-1, channels)
+
+
+def _aligned(
+    path: SignalPath, timelines: list[Timeline], blocks: Iterable[Samples], mapper: Mapper
+) -> Iterator[Floats]:
+    """The path's output, less its latency."""
+    late = path.layout.latency
+    for out in _played(path, timelines, blocks, mapper):
+        if len(out) > late:
+            yield out[late:]
+        late = max(0, late - len(out))
 
 
 def _leading(timeline: Timeline, frames: int) -> Finding:
@@ -148,7 +194,8 @@ def _leading(timeline: Timeline, frames: int) -> Finding:
     if len(timeline) == 1 or not undone:
         return last
     lead, share = max(undone, key=lambda pair: pair[0])[1], sum(length for length, _ in undone) / frames
-    reason = lead.reason if share > 0.995 else f"{lead.reason}, in {max(share, 0.01):.0%} of the recording"
+    everywhere = share > 0.995 or lead.chain[Curves].is_identity  # rails act on few of the frames that they watch
+    reason = lead.reason if everywhere else f"{lead.reason}, in {max(share, 0.01):.0%} of the recording"
     return replace(lead, state="settled", reason=reason, changes=last.changes)
 
 

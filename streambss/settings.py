@@ -25,6 +25,8 @@ class Options(TypedDict, total=False):
     max_latency_ms: float | None
     ceiling: float | None
     headroom_db: float
+    max_boost_db: float | None
+    keep_loudness: bool
     taps: int | None
     step: float | None
     window: int | None
@@ -43,9 +45,13 @@ class Settings:
     max_latency_ms: float | None = None
     """The bound on latency, which the model spends on look-ahead."""
     ceiling: float | None = None
-    """No output sample passes this. The default is max(1, the input's peak); `inf` lifts it."""
+    """No output sample passes this. The default is max(1, the input's peak) for sound, and none for a measurement."""
     headroom_db: float = 0.0
     """Attenuation from the first sample, so that the gain need not fall later."""
+    max_boost_db: float | None = None
+    """No output sample is further than this above the input's peak so far."""
+    keep_loudness: bool = False
+    """Hold the input's loudness, and fit the peaks with a limiter."""
     taps: int | None = None
     """The length of the inverse filter of `wiener`."""
     step: float | None = None
@@ -62,6 +68,7 @@ class Settings:
         for name, low, high, kind in (
             ("max_latency_ms", 0, 1e9, Real),
             ("ceiling", 1e-12, math.inf, Real),
+            ("max_boost_db", 0, MAX_HEADROOM_DB, Real),
             ("taps", 1, MAX_TAPS, Integral),
             ("step", 1e-6, 10, Real),
             ("window", MIN_WINDOW, MAX_WINDOW, Integral),
@@ -77,6 +84,11 @@ class Settings:
         """`headroom_db` as a gain."""
         return float(10 ** (-self.headroom_db / 20))
 
+    @property
+    def boost(self) -> float:
+        """`max_boost_db` as a gain, or 0."""
+        return 0.0 if self.max_boost_db is None else float(10 ** (self.max_boost_db / 20))
+
     def latency_bound(self, default: int) -> int:
         """The frames of latency that a model may spend: `default`, unless the user set a bound."""
         return default if self.max_latency_ms is None else int(self.rate * self.max_latency_ms / 1000)
@@ -84,7 +96,7 @@ class Settings:
     def refuse(self, *names: str) -> None:
         """Raise if the user set any of `names`, which this model would ignore."""
         for name in names:
-            if getattr(self, name) is not None:
+            if getattr(self, name) not in (None, False):
                 raise SettingError(f"{name} does not apply to the {self.model} model")
 
 

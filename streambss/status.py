@@ -43,6 +43,8 @@ class ChannelStatus:
     """The estimated SDR of the input: lower is more distorted. `None` while no distortion is being undone."""
     gain: float
     """The factor that keeps the output under the ceiling."""
+    lowest_gain: float
+    """The lowest that it has been."""
     counters: Counters
 
 
@@ -61,6 +63,7 @@ class Status(ChannelStatus):
             reason=next(channel.reason for channel in channels if channel.state == state),
             distortion_db=min((c.distortion_db for c in channels if c.distortion_db is not None), default=None),
             gain=min(channel.gain for channel in channels),
+            lowest_gain=min(channel.lowest_gain for channel in channels),
             counters=sum((channel.counters for channel in channels), Counters()),
             frames=frames,
             channels=channels,

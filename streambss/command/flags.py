@@ -30,6 +30,12 @@ Headroom = Annotated[
 Ceiling = Annotated[
     float | None, flag("--ceiling", "PEAK", MODEL, "No sample passes this. inf lifts it, for float output.")
 ]
+MaxBoost = Annotated[
+    float | None, flag("--max-boost", "DB", MODEL, "The most over the input's peak so far (default: 6 for a card).")
+]
+KeepLoudness = Annotated[
+    bool, flag("--keep-loudness", None, MODEL, "Hold the input's loudness, and fit the peaks with a limiter.")
+]
 
 Rate = Annotated[float | None, flag("--rate", "HZ", SAMPLES, "Of bare samples, an array or a sound card.")]
 Channels = Annotated[

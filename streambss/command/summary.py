@@ -56,10 +56,12 @@ def _shape(stats: Stats) -> str:
 
 def _strength(status: ChannelStatus) -> str:
     if status.distortion_db is None:
-        found = "clipping only" if status.counters.rebuilt else "none undone"
+        found = "none undone"
     else:
         found = f"the input's SDR was about {status.distortion_db:.1f} dB"
-    return found if status.gain == 1 else f"{found}; the gain is {decibels(status.gain) or 0:+.1f} dB"
+    now, lowest = (f"{decibels(gain) or 0:+.1f} dB" for gain in (status.gain, status.lowest_gain))
+    gains = [f"the gain is {now}"] * (status.gain != 1) + [f"the gain fell as far as {lowest}"] * (lowest != now)
+    return "; ".join([found, *gains])
 
 
 def _latency(stats: Stats) -> str:

@@ -72,6 +72,8 @@ class Stream:
     metadata: Metadata = field(default_factory=Metadata)
     flat: bool = False
     """It came as a one-dimensional array, and an array that receives it is one too."""
+    measured: bool = False
+    """It has units of its own, and no full scale."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.channels <= MAX_CHANNELS:

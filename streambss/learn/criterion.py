@@ -50,8 +50,11 @@ class Fit:
 
     @property
     def visible(self) -> float:
-        """The share of an error in a curve that shows as dependence: small when the linear stage does little."""
-        return float(self.criterion.visible.min()) if self.criterion else 1.0
+        """The share of an error in a curve that shows as dependence: small when the linear stage does little.
+
+        Of several channels the two most mixed count, since one that was not mixed in hides nothing of those.
+        """
+        return float(np.sort(self.criterion.visible)[-2:].min()) if self.criterion else 1.0
 
 
 def likelihood_of(chain: Chain, batch: Batch, source: Source) -> Likelihood:

@@ -19,9 +19,9 @@ GOLDEN = (5**0.5 - 1) / 2  # its multiples make a draw that is even, and the sam
 class Cutter:
     """For sound it also keeps the stream's running sums, from which a high-pass is undone."""
 
-    def __init__(self, source: Source, channels: int) -> None:
+    def __init__(self, source: Source, channels: int, spare: tuple[int, ...] = ()) -> None:
         self._source, self._means = source, np.empty((channels, 0))  # of the last segments; NaN where silent
-        self._rest, self._sounding = 0.0, 0
+        self._rest, self._sounding, self._spare = 0.0, 0, list(spare)
         self._section, self._memories = np.zeros(1, Section.dtype), np.empty((0, 4))
         self.expect(Equaliser())
 
@@ -38,6 +38,11 @@ class Cutter:
         segments = window.until(end).latest(count * span).reshape(len(window.ring), count, span)
         moving, means, sharpest = _survey(segments)
         sounding, integrals = moving.any(0), np.zeros(segments.shape[:2])
+        if self._spare:
+            segments = segments.copy()
+            for k in range(count):  # the same noise whenever that segment is cut
+                noise = np.random.default_rng(end // span - count + k).uniform(-1, 1, (len(self._spare), span))
+                segments[self._spare, k] = noise
         surroundings = np.empty((count, 2, 0 if source.white else SURROUNDINGS))
         held = np.zeros((count, 4))
         if not source.white and count:

@@ -17,6 +17,7 @@ PART = 0.6  # of the segments kept: in mid-stream, the rest add more to the cost
 SURVEYED = 4096  # frames that stand for all, at most
 VARIED = 200  # segments, about 4 s. Until sound has varied for so long, a curve may only simplify its one note
 NEW = 0.06  # a segment is wholly unlike the last few if it travels this much more or less than each
+STEADY = 0.05  # of the RMS: an oscillator or a bit stream varies less, and even deeply clipped sound more
 AUDIBLE = 0.04  # of the loud segments' height: one that is lower does not count
 
 
@@ -27,11 +28,11 @@ class Excerpts:
     alone show the ends of a curve, and a draw from the rest.
     """
 
-    def __init__(self, source: Source, channels: int, since: int) -> None:
-        self._source, self._cutter, self._seen = source, Cutter(source, channels), since
+    def __init__(self, source: Source, channels: int, since: int, spare: tuple[int, ...] = ()) -> None:
+        self._source, self._cutter, self._seen = source, Cutter(source, channels, spare), since
         empty = Window.over(np.empty((channels, 0)))
         self._kept = self._cutter.cut(empty, 0)
-        self._notes = np.empty((3, 0))  # of the last segments: where each begins, its height, and how far it travels
+        self._notes = np.empty((4, 0))  # of the last segments: where each begins, its height, its travel and its RMS
         self.heard = 0
         """The frames of signal in what was last taken in."""
         self.forget(since, empty)
@@ -67,7 +68,12 @@ class Excerpts:
             self._add_to_survey(new)
             self.louder |= bool((new.extremes > self._extremes).any())
             self._extremes = np.maximum(self._extremes, new.extremes.max(1, keepdims=True))
-            notes = new.starts, new.extremes.sum(0), np.abs(np.diff(new.segments)).sum((0, 2))
+            notes = (
+                new.starts,
+                new.extremes.sum(0),
+                np.abs(np.diff(new.segments)).sum((0, 2)),
+                new.segments.std(2).sum(0),
+            )
             self._notes = np.concatenate([self._notes, notes], 1)[:, -5 * VARIED :]
         return self._best(new, source.first)
 
@@ -100,13 +106,18 @@ class Excerpts:
         return batch.latest(SURVEYED // 2) if self._source.white else Batch.of(self._survey, self._survey.shape[1])
 
     def scarcity(self, since: int = 0, until: float = np.inf) -> float:
-        """The factor on a floor while little varied sound has been heard between those frames."""
-        _, heights, travels = self._notes[:, (since <= self._notes[0]) & (self._notes[0] < until)]
+        """The factor on a floor while little varied sound has been heard between those frames.
+
+        It is infinite for a wave of constant envelope, of which any shape is as likely as another.
+        """
+        _, heights, travels, levels = self._notes[:, (since <= self._notes[0]) & (self._notes[0] < until)]
         if not len(heights):
             return VARIED**3
         earlier = np.append(np.zeros(4), travels)
         changes = np.min([np.abs(travels - earlier[lag : lag + len(travels)]) for lag in range(4)], 0)
         audible = heights > AUDIBLE * np.sort(heights)[-1 - len(heights) // 20]  # not the loudest, which may be a bang
+        if levels[audible].std() < STEADY * levels[audible].mean():
+            return np.inf
         return float(1 + (VARIED / max(1, audible @ np.minimum(1, changes / (NEW * travels)) ** 3)) ** 3)
 
     def _gathered(self, window: Window, since: int) -> Batch:

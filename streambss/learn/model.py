@@ -43,6 +43,8 @@ class Model(ABC):
     """Serves one channel, or all together. It is deterministic and can be pickled."""
 
     source: Source
+    spare: tuple[int, ...] = ()
+    """Channels that tell nothing. The learner hears a source of their own on each, so that no fit is singular."""
 
     def __init__(self, settings: Settings, layout: Layout, start: Chain) -> None:
         self.settings, self.identity = settings, Chain.identity(layout.stages, layout.group)
@@ -52,8 +54,16 @@ class Model(ABC):
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         """Spend the latency that `settings` allow, or any if `offline`. Raise `SettingError` on unfit settings."""
 
+    def spares(self, window: Window) -> tuple[int, ...]:
+        """What `spare` should be by now."""
+        return ()
+
     def listen(self, window: Window, probe: Batch, playing: Chain) -> int | None:
         """Learn what needs every frame. Gives the onset of a change that this shows."""
+        return None
+
+    def onset(self, chain: Chain, batch: Batch) -> int | None:
+        """Where the damage that `chain` undoes begins, if it would harm what comes before that in `batch`."""
         return None
 
     def amended(self, chain: Chain) -> Chain:

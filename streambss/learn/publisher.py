@@ -74,7 +74,9 @@ class Publisher:
         """Take in the `chain` that was chosen for `batch`. If `near`, it is for the same system as the one in use."""
         old, source, settled = self.finding, model.source, diagnosis.state == "settled"
         # A white source shows at once that a fit helps, but that nothing does may only be a pause.
-        firm = self.patience(source) <= 0 or (settled or (final and not self._frames) if source.white else final)
+        firm = self.patience(source) <= 0 or (
+            settled or (final and batch.frames >= self._frames) if source.white else final
+        )
         if diagnosis.holds or (source.white and not firm):
             return self.hold(diagnosis, firm)
         if (settled or not source.white) and self._outranks(model, chain, batch):

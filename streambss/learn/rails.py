@@ -15,10 +15,11 @@ from streambss.stages.rails import Rails
 
 DEPTH = 0.25  # of the signal's range: how far in from its extreme the samples are looked at
 ROUNDING = 2e-12  # of the range: values this close are one
+FINEST = 1e-6  # and the next is taken as no closer than this, or a signal that only settles would make a pile
 REACH = 3.6  # a pile is compared with the band that reaches this many times as far in as the next value
 CONTRAST, EXCESS = 3, 8  # it must hold this many times more, and so many on top, since small counts are mostly chance
 AMPLE_CONTRAST, AMPLE = 1.5, 40  # or else these, as where rounding has flattened a soft curve
-MIN_VISITS = 3  # one flat peak is no rail, nor are peaks that never last two samples
+MIN_VISITS = 3  # or two that are ample: one flat peak is no rail, nor are peaks that never last two samples
 SYMMETRY = 1e-4  # a converter's two rails differ by one step
 SLACK = 0.01  # of the range: a rail that moves further belongs to another system
 MEMORY_SECONDS, MEMORY_SAMPLES = 10, 10_000  # the longer of the two: how long evidence is kept
@@ -102,8 +103,11 @@ def _pile(values: Floats, times: Integers, span: float) -> float:
     """The top of `values` if only clipping explains how many lie there, or else infinity."""
     depths = values.max() - values
     on = depths <= ROUNDING * span
-    count, reach = int(on.sum()), REACH * depths[~on].min(initial=math.inf)  # this steps over empty levels
+    count, reach = (
+        int(on.sum()),
+        REACH * max(depths[~on].min(initial=math.inf), FINEST * span),
+    )  # this steps over empty levels
     inside, stays = np.sum(depths <= reach) - count, int(np.sum(np.diff(times[on]) == 1))
     stands = reach <= DEPTH * span and count >= min(CONTRAST * inside + EXCESS, AMPLE_CONTRAST * inside + AMPLE)
-    visited = min(stays, count - stays) >= MIN_VISITS and count <= MAX_SHARE * np.ptp(times[on])
+    visited = min(stays, count - stays + (count >= AMPLE)) >= MIN_VISITS and count <= MAX_SHARE * np.ptp(times[on])
     return float(np.median(values[on])) if stands and visited else math.inf

@@ -36,11 +36,14 @@ class Tracker:
         `window.count` is past `due` when a background learner is late. It may be anything, 0 included, when `final`
         says that a recording ends here and deserves the best fit.
         """
+        if self._layout.group > 1 and (spare := self._model.spares(window)) != self._model.spare:
+            self._employ(self._model, window.count - window.held if spare else window.count, spare)
+            self._publisher.doubt()
         now, probe = window.count, self._excerpts.take(window)
         onset = self._model.listen(window, probe, self._publisher.finding.chain)
         self._publisher.hear(self._excerpts.heard)
         if onset is not None:
-            self._cut(Change(onset), window)
+            self._cut(Change(max(onset, self._excerpts.since)), window)
         elif self._test and (change := self._test.probe(probe, self._excerpts, window)):
             self._cut(change, window)
         if final or now >= self._fit_due or (self._fit and (self._excerpts.louder or self._model.outdated(self._fit))):
@@ -48,8 +51,9 @@ class Tracker:
         self.due = max(now + 1, min(self._fit_due, now + self._hop(now)))
         return self._publisher.finding
 
-    def _employ(self, model: Model, since: int) -> None:
-        self._model, self._excerpts = model, Excerpts(model.source, self._layout.group, since)
+    def _employ(self, model: Model, since: int, spare: tuple[int, ...] = ()) -> None:
+        model.spare = spare
+        self._model, self._excerpts = model, Excerpts(model.source, self._layout.group, since, model.spare)
         self._fit: Fit | None = None
         self._test: ChangeTest | None = None
         self._cut_at, self._fit_due = since, since + model.source.first * model.source.stride
@@ -81,7 +85,7 @@ class Tracker:
             return
         fit, diagnosis = model.fit(batch, self._fit, excerpts, final)
         if diagnosis and diagnosis.successor:
-            self._employ(diagnosis.successor(model.settings, self._layout, model.identity), excerpts.since)
+            self._employ(diagnosis.successor(model.settings, self._layout, model.identity), excerpts.since, model.spare)
             publisher.doubt()
             self._excerpts.take(window)
             return self._refit(window, final) if source.white else None
@@ -96,6 +100,9 @@ class Tracker:
             hypotheses = model.hypotheses(batch, fit, excerpts)
             self._proven, chain = select(model, hypotheses, batch, fit, self._proven * (near or not source.white))
             diagnosis = hypotheses[self._proven].diagnosis
+        if (onset := model.onset(chain, batch)) is not None:
+            self._cut(Change(onset), window)
+            return self._refit(window, final)
         publisher.offer(model, chain, diagnosis, batch, excerpts, near, final)
         excerpts.expect(publisher.finding.chain)
         self._fit = fit if diagnosis.state == "settled" or (self._test and not source.white) else None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streambss.numerics import Signal
+from streambss.numerics import Floats, Samples, Signal
 from streambss.numerics.cells import Cells
 from streambss.numerics.curve import Curve
 from streambss.numerics.density import negentropy
@@ -15,8 +15,10 @@ _CHANCE_ALONE = 30  # and one of its terms passes this once in a million
 _DITHER = 0.2  # ranks would magnify what is left of the filter around each level of a discrete source
 _SEED = 0x5EED_D17E  # not one that a simulated source is likely to share
 _SINGULAR = 1e-4  # the least eigenvalue of a correlation matrix: a source 40 dB down is not there
+_COPIED = 1e-6  # and this leaves room for no more than rounding
 LEAST_NEGENTROPY = 0.008  # a tenth of the Laplace density's; the residual of steady music has this much
 _CHANCE_NATS = 32  # of negentropy, which a free curve finds in a Gaussian
+_CHANCE_BEAT, _FAINT_BEAT = 5.5, 0.08  # standard errors, and the correlation that the echo of a filter may leave
 _LAGS = 32
 _BLOCK = 128  # frames over which loudness is judged
 
@@ -38,11 +40,20 @@ def dependence(y: Signal) -> float:
     return float(max(0, squares.sum(1).max() - _CHANCE / y.shape[1], squares.max() - _CHANCE_ALONE / y.shape[1]))
 
 
-def is_singular(x: Signal, floor: float = _SINGULAR) -> bool:
+def is_singular(x: Samples, floor: float = _SINGULAR) -> bool:
     """Whether a channel of `x` is constant, or a mixture of the others to within `floor` of its power."""
     covariance = np.cov(x)
     deviations = np.sqrt(np.diag(covariance)) + 1e-30
     return bool(np.linalg.eigvalsh(covariance / np.outer(deviations, deviations))[0] < floor)
+
+
+def redundant(x: Floats) -> tuple[int, ...]:
+    """The channels that are constant, or a linear mixture of the others that come before them."""
+    kept: list[int] = []
+    for channel in range(len(x)):
+        if np.ptp(x[channel]) and not (kept and is_singular(x[[*kept, channel]], _COPIED)):
+            kept.append(channel)
+    return tuple(channel for channel in range(len(x)) if channel not in kept)
 
 
 def looks_gaussian(y: Signal, fitted: float = 0.0) -> bool:
@@ -59,6 +70,14 @@ def loudness_moves(y: Signal) -> bool:
     """Whether one white channel is louder in some blocks than in others, as sounds are, well beyond chance."""
     blocks = np.abs(y[: len(y) // _BLOCK * _BLOCK]).reshape(-1, _BLOCK)
     return len(blocks) > 1 and bool(_BLOCK * blocks.mean(1).var() > (2 + 8 / np.sqrt(len(blocks))) * blocks.var())
+
+
+def beats(y: Signal) -> bool:
+    """Whether the size of one white channel repeats itself after a long lag, as a heartbeat's does."""
+    sizes = np.abs(y - y.mean())
+    correlations = np.fft.irfft(np.abs(np.fft.rfft(sizes - sizes.mean(), 2 * len(y))) ** 2)
+    far = correlations[2 * _LAGS : len(y) // 2].max(initial=0)
+    return bool(far > max(_CHANCE_BEAT / np.sqrt(len(y)), _FAINT_BEAT) * correlations[0])
 
 
 def _features(row: Signal) -> Signal:

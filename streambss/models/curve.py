@@ -7,14 +7,17 @@ from functools import partial
 
 import numpy as np
 
+from streambss.errors import SettingError
 from streambss.learn import steady
 from streambss.learn.colour import levelling
 from streambss.learn.criterion import Fit, spared
 from streambss.learn.excerpts import Excerpts
+from streambss.learn.harm import HarmTest
 from streambss.learn.model import Diagnosis, Hypothesis, Model
 from streambss.learn.plateaus import FOLLOWING, RELEASE
 from streambss.learn.selection import curve_gain
 from streambss.learn.solver import ROUNDS, solve
+from streambss.loudness import LEAST_RATE
 from streambss.models import shapes
 from streambss.models.overload import SURE, Overload
 from streambss.numerics.batch import Batch
@@ -34,10 +37,12 @@ from streambss.stages.wraps import TURN, Wraps
 
 LATENCY_SECONDS, NOTICE_SECONDS, FADE_SECONDS = 0.01, 0.001, 0.12  # the gain falls within a fade, and must not jump
 # The floors, from benchmarks/floors.py. A voice or an instrument is lopsided itself, and so that takes more.
-SYMMETRIC_FLOOR, LOPSIDED_FLOOR = 1e-5, 1.5e-4
+SYMMETRIC_FLOOR, LOPSIDED_FLOOR = 1e-5, 4e-4
+LOPSIDED_MARGIN = 1.5e-4  # against a symmetric curve, once there is one
 FILTERED = 30  # the factor on both behind an equaliser, which was chosen to make the signal look saturated
 RIVAL_FLOOR, COUPLED_RIVAL_FLOOR = 6e-5, 2e-2  # for a curve fitted to one passage. Drift blurs the comparison
-PREDICTION_GAIN = 0.25  # nats a sample: with less to predict, a fit would only make the signal Gaussian
+TELLING = 300  # with a higher factor on the floors, even deep saturation might not reach them
+PREDICTION_GAIN = 0.5  # nats a sample: with less to predict, a fit would only make the signal Gaussian
 COUPLING_HZ = 0.7, 40  # the corners looked for
 COUPLING_FLOOR = 0.01  # nats a sample that a coupling, with its offset for each segment, must earn
 FILTER_LEAD, FILTER_FLOOR = 1.1, 0.03  # the same for an equaliser, as a factor and on top: it was chosen from many
@@ -53,6 +58,7 @@ _STRAIGHT = Diagnosis(
 _NOISE = Diagnosis(
     "unidentifiable", "the signal is too like noise or a synthetic wave to show a curve, so it passes unchanged"
 )
+_BRIEF = Diagnosis("unidentifiable", "the signal is too short or too uniform to tell whether it passed a curve")
 _HURRIED = Diagnosis("unidentifiable", "the signal is clipped, but the latency allowed is too short to rebuild it")
 
 
@@ -61,11 +67,14 @@ class SoundCurve(Model):
         super().__init__(settings, layout, start)
         self.source, self._rebuilds = _source(settings), layout.rebuild > 0
         self._overload = Overload(settings.rate, self.source, self.identity, start)
+        self._harm = HarmTest(self.source)
         self._filters, self._reviewed = (start[Equaliser], start[Coupling]), 0
 
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         settings.refuse("update", "taps", "step", "start")
+        if settings.keep_loudness and settings.rate < LEAST_RATE:
+            raise SettingError(f"keep_loudness is for sound, at a rate of {LEAST_RATE} Hz or more")
         allowed = settings.latency_bound(int(LATENCY_SECONDS * settings.rate))
         notice = 0 if offline else min(int(NOTICE_SECONDS * settings.rate), allowed, MAX_NOTICE)
         return Layout(
@@ -73,13 +82,17 @@ class SoundCurve(Model):
             group=1,
             memory=_source(settings).memory,
             fade=max(16, min(round(FADE_SECONDS * settings.rate / (4 if offline else 1)), 8192)),
-            partners=2 if settings.channels == 2 else 1,
+            partners=settings.channels,
             rebuild=rebuild.lookahead(settings.rate, None if offline else allowed - notice),
             level=notice,
         )
 
     def listen(self, window: Window, probe: Batch, playing: Chain) -> int | None:
-        return self._overload.listen(window, probe, keep=not playing[Curves].is_identity)
+        onsets = self._overload.listen(window, probe, not playing[Curves].is_identity), self._harm.ended(playing, probe)
+        return min((onset for onset in onsets if onset is not None), default=None)
+
+    def onset(self, chain: Chain, batch: Batch) -> int | None:
+        return self._harm.began(chain, batch)
 
     def amended(self, chain: Chain) -> Chain:
         if whole := self._overload.explanation:
@@ -90,6 +103,8 @@ class SoundCurve(Model):
         return chain.using(Equaliser(), Rails(bounds, rails.noise))
 
     def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:
+        if math.isinf(excerpts.scarcity()):
+            return Fit(self.identity), _NOISE._replace(lasting=False)
         chain, rails = before.chain if before else self.identity.using(*self._filters), self._overload.rails
         chain = chain.using(rails) if rails.is_identity else chain.using(Equaliser(), rails)
         review, equalisers = final or not before or np.mean(batch.starts > self._reviewed) >= FRESH, []
@@ -110,15 +125,16 @@ class SoundCurve(Model):
     def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
         # The segments that stay between rails are no fair sample, and bias a symmetric curve as much as any.
         scarcity, floor = excerpts.scarcity(), SYMMETRIC_FLOOR if fit.chain[Rails].is_identity else LOPSIDED_FLOOR
+        nothing = _STRAIGHT if scarcity < TELLING else _BRIEF
         scarcity *= 1 if fit.chain[Equaliser].is_identity else FILTERED
         return [
-            Hypothesis(_STRAIGHT, lambda batch, fit: fit.chain.using(self.identity[Curves])),
+            Hypothesis(nothing, lambda batch, fit: fit.chain.using(self.identity[Curves])),
             Hypothesis(Diagnosis("settled", "a symmetric curve"), partial(_shaped, True), scarcity * floor),
             Hypothesis(
                 Diagnosis("settled", "a lopsided curve"),
                 partial(_shaped, False),
                 scarcity * LOPSIDED_FLOOR,
-                LOPSIDED_FLOOR,
+                LOPSIDED_MARGIN,
             ),
         ]
 

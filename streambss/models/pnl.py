@@ -15,10 +15,11 @@ from streambss.learn.excerpts import Excerpts
 from streambss.learn.model import Diagnosis, Hypothesis, Model
 from streambss.learn.solver import ROUNDS, solve
 from streambss.models import taps
-from streambss.models.assumptions import dependence, is_singular, looks_gaussian, loudness_moves
+from streambss.models.assumptions import dependence, is_singular, looks_gaussian, loudness_moves, redundant
 from streambss.models.independence import NEGLIGIBLE, IndependenceModel
 from streambss.numerics import Floats, Signal
 from streambss.numerics.batch import Batch
+from streambss.numerics.curve import Curve
 from streambss.numerics.window import Window
 from streambss.path.layout import Layout
 from streambss.settings import MAX_MIXED_CHANNELS, Settings
@@ -32,6 +33,7 @@ FADE = 256
 ROTATIONS = 3  # other starts
 FAINT_SOURCE = 3e-3  # of a channel's power: the curves' errors can pass for such a source, but not an independent one
 JOINT = 3  # channels of sound. With more, a stream fits the curves one by one, since a joint step costs their cube
+OPENING = 8 * FIRST  # frames
 FEW_VALUES = 32
 # What linear prediction leaves of a signal's power.
 RESONANT = 0.15  # with less, the samples are too far from independent to be taken so
@@ -51,7 +53,36 @@ _DISCRETE = Diagnosis(
 _SEPARATED = Diagnosis("settled", "the sources are sounds, which a curve a channel and a matrix separate")
 
 
-class Mixture(IndependenceModel):
+class _Sparing(Model):
+    """With more channels than sources, as with a flat channel or an average reference, those over only pass."""
+
+    def spares(self, window: Window) -> tuple[int, ...]:
+        """They are chosen at the start of a stream. Later, a channel that tells nothing only shows a pause."""
+        if window.held < FIRST or (not self.spare and window.count > OPENING):
+            return self.spare
+        x = window.latest(min(window.held, 4 * FIRST))
+        order = sorted(range(len(x)), key=self.spare.__contains__)  # so that the same ones are found again
+        spare = tuple(sorted(order[k] for k in redundant(x[order])))
+        stands = self.spare and set(self.spare) <= set(spare)
+        return self.spare if stands or len(x) - len(spare) < 2 else spare
+
+    def _passing(self, chain: Chain) -> Chain:
+        """`chain`, with each spare channel in place of the noise that it has separated."""
+        if chain.is_identity or not self.spare:
+            return chain
+        weights, spare = chain[Matrix].weights.copy(), list(self.spare)
+        outputs = np.abs(weights[:, spare]).argmax(0)
+        weights[outputs] = weights[:, spare] = 0
+        weights[outputs, spare] = 1
+        curves = (Curve.identity() if k in spare else curve for k, curve in enumerate(chain[Curves].curves))
+        return chain.using(Curves(tuple(curves)), Matrix(weights))
+
+    def describe(self, chain: Chain, diagnosis: Diagnosis) -> Diagnosis:
+        over = "".join(f"; channel {channel + 1} adds nothing, and passes as it is" for channel in self.spare)
+        return diagnosis._replace(reason=diagnosis.reason + over)
+
+
+class Mixture(_Sparing, IndependenceModel):
     faint = 0.025
     settled = Diagnosis("settled", "a curve a channel and a matrix make the channels independent")
     independent = Diagnosis(
@@ -65,9 +96,12 @@ class Mixture(IndependenceModel):
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         if not 2 <= settings.channels <= MAX_MIXED_CHANNELS:
             raise SettingError(f"the pnl model separates 2 to {MAX_MIXED_CHANNELS} channels, not {settings.channels}")
-        settings.refuse("taps")
+        settings.refuse("taps", "keep_loudness")
         memory = max(cls.source_for(settings, settings.channels).memory, _sound(settings).memory)
         return Layout((Curves, Matrix), settings.channels, memory, FADE)
+
+    def finish(self, chain: Chain, playing: Chain, settled: bool, batch: Batch, survey: Batch) -> Chain:
+        return self._passing(super().finish(chain, playing, settled, batch, survey))
 
     def whitening(self, x: Signal) -> Matrix:
         return Matrix.whitening(x)
@@ -94,7 +128,7 @@ class Mixture(IndependenceModel):
         return _SOUNDS if hidden > 1 or any(map(loudness_moves, residuals)) else None
 
 
-class SoundMixture(Model):
+class SoundMixture(_Sparing):
     def __init__(self, settings: Settings, layout: Layout, start: Chain) -> None:
         super().__init__(settings, layout, start)
         self.source, self._white = _sound(settings), False
@@ -171,7 +205,7 @@ class SoundMixture(Model):
             gains = steady.matching(y, playing.apply(batch), np.inf)
         else:  # a quiet opening must not be turned up, so no output can be louder than the channels
             gains = np.minimum(1 / (np.abs(weights) @ _slopes(chain, batch)), 2 * PEAK / (np.ptp(y, axis=1) + 1e-30))
-        return chain.using(Matrix(gains[:, None] * weights)).extended()
+        return self._passing(chain.using(Matrix(gains[:, None] * weights)).extended())
 
 
 _SOUNDS = Diagnosis("learning", "the sources are sounds", successor=SoundMixture)

@@ -8,7 +8,7 @@ from streambss.learn.criterion import Fit
 from streambss.learn.model import Diagnosis
 from streambss.learn.solver import solve
 from streambss.models import taps
-from streambss.models.assumptions import loudness_moves
+from streambss.models.assumptions import beats, loudness_moves
 from streambss.models.independence import PROBE, IndependenceModel
 from streambss.numerics import Signal
 from streambss.numerics.batch import Batch
@@ -30,6 +30,7 @@ _SOUND = Diagnosis(
     "this is like speech or music, and wiener whitens its source, so it passes unchanged: use the curve model",
     lasting=False,
 )
+_PULSE = Diagnosis("unidentifiable", "this beats like a pulse, and no filter makes its samples independent", False)
 
 
 class Wiener(IndependenceModel):
@@ -45,6 +46,7 @@ class Wiener(IndependenceModel):
 
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
+        settings.refuse("keep_loudness")
         return Layout((Curves, Filter), 1, cls.source_for(settings, 1).memory, FADE, ahead=_look_ahead(settings))
 
     def whitening(self, x: Signal) -> Filter:
@@ -60,6 +62,8 @@ class Wiener(IndependenceModel):
         least = TONAL if batch.frames >= PROBE else COLOURED
         if loudness_moves(y[0]) or (not fit.frames and y.var() < least):
             return _SOUND
+        if fit.frames and beats(y[0]):
+            return _PULSE
         return self.unproven if fit.visible < INVISIBLE else None
 
     def may_be_local(self, fit: Fit) -> bool:

@@ -1,7 +1,8 @@
 """Puts back the filter that the equaliser undid, so that the sound keeps its colour.
 
 Only what the stages and the rebuilder have added passes that filter, and is then added to the input as it was heard.
-So whatever rumble or hiss the equaliser raised never reaches the output.
+So whatever rumble or hiss the equaliser raised never reaches the output. Since input and output meet
+here, this is also where it is measured how far they differ.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.compiled import Record, bare_kernel
-from streambss.stages.base import HEARD, UNDONE, VALUE
+from streambss.stages.base import HEARD, SPREAD, UNDONE, VALUE
 from streambss.stages.chain import Chain
 from streambss.stages.curves import Curves
 from streambss.stages.equaliser import Equaliser, Section, redone
@@ -25,6 +26,7 @@ class _State(Record):
     wait: int  # frames until the next take over
     delay: int
     count: int
+    sums: Annotated[Floats, 6]  # of 1, x, y, x², y² and xy, for input x and output y
 
 
 class Colour:
@@ -33,16 +35,24 @@ class Colour:
         self._states, self._rings = np.zeros(channels, _State.dtype), np.zeros((channels, 2, 1 << delay.bit_length()))
         self._states["delay"], self._states["rests"] = delay, np.nan
 
-    def load(self, channel: int, chain: Chain, fade: int) -> None:
+    def load(self, channel: int, chain: Chain, fade: int, anew: bool = False) -> None:
         """It serves from the start of the `fade` to `chain`. The one before serves to the end if none follows."""
         state, equaliser = self._states[channel : channel + 1], chain[Equaliser]
         # Smeared rails clip the signal again, further in. A sample that is rebuilt to less than it was is better kept.
         state["rests"][:, 1] = chain.rest if chain[Rails].share and chain[Curves].is_identity else np.nan
+        state["sums"] *= not anew
         equaliser.fill(state["next"])
         if not state["wait"].any():  # or chains that come more often than the delay would put it off for ever
             state["wait"] = 1 + fade * equaliser.is_identity + state["delay"]
 
+    def distortion_db(self, channel: int) -> float | None:
+        """The SDR of the input against the output, since it last began `anew`. `None` while they are the same."""
+        n, x, y, xx, yy, xy = self._states["sums"][channel]
+        share = (n * xy - x * y) ** 2 / ((n * xx - x * x) * (n * yy - y * y) + 1e-300)
+        return float(10 * np.log10(share / (1 - share))) if 0 < share < 1 - 1e-12 else None
+
     def process(self, signals: Floats, frames: int) -> None:
+        """It leaves in the row of spreads how far each sample was changed."""
         _run(self._states, self._rings, signals, frames)  # type: ignore[arg-type]
 
 
@@ -67,4 +77,11 @@ def _run(states: Sequence[_State], rings: Floats, signals: Floats, frames: int) 
                 x[i] = ring[0, then] + redone(v, x[i] - ring[1, then])
             elif ring[0, then] != ring[1, then]:
                 x[i] += ring[0, then] - ring[1, then]
+            rows[SPREAD, i] = x[i] - ring[0, then]
+        a = b = aa = bb = ab = 0.0
+        for i in range(frames):
+            old, out = x[i] - rows[SPREAD, i], x[i]
+            a, b, aa, bb, ab = a + old, b + out, aa + old * old, bb + out * out, ab + old * out
+        for k, total in enumerate((float(frames), a, b, aa, bb, ab)):
+            state.sums[k] += total
         state.count, state.wait = state.count + frames, max(0, state.wait - frames)

@@ -22,8 +22,6 @@ NEW, OLD = 0, 1  # the banks: the chain in use, and the one that fades out. Guar
 
 
 class Fader(Record):
-    gain: float
-    lift: float  # puts back the share of the resting point that the gain takes
     length: int
     left: int
 
@@ -74,6 +72,10 @@ def listen(samples: Samples, lanes: Records, signals: Floats, ring: Floats) -> N
             own, x = lanes[NEW, channel], signals[NEW, channel, VALUE, :frames]
             admit(own.guard, samples, at + channel, channels, x, own.level.peaks)
             remember(own.guard, x, ring[channel])
+        for step in range(1, 2 * channels if lanes[NEW, 0].level.boost else 0):  # twice round, so all have the highest
+            ours, theirs = lanes[NEW, step % channels].level.peaks, lanes[NEW, (step - 1) % channels].level.peaks
+            for i in range(frames):
+                ours[i] = max(ours[i], theirs[i])
 
 
 @bare_kernel
@@ -86,12 +88,6 @@ def undo(lanes: Records, signals: Floats, frames: int, padding: bool) -> None:
             signals[OLD, channel, VALUE, i] = signals[NEW, channel, VALUE, i]
     for bank in range(2 if left else 1):
         _stages(lanes[bank], signals[bank], frames, padding)
-        for channel in range(channels):
-            fader = lanes[bank, channel].fader
-            for row in range(rows if fader.gain != 1 else 0):
-                x, gain, lift = signals[bank, channel, row], fader.gain, fader.lift * (row != SPREAD)
-                for i in range(frames):
-                    x[i] = gain * x[i] + lift
     for channel in range(channels if left else 0):
         for row in range(rows):
             new, old = signals[NEW, channel, row], signals[OLD, channel, row]

@@ -1,4 +1,4 @@
-"""The last step: the gain falls just in time for a peak that would pass the ceiling, and then holds."""
+"""The last step: the gain falls just in time for a peak that would pass the ceiling, and holds while damage lasts."""
 
 import math
 from collections.abc import Sequence
@@ -8,19 +8,32 @@ import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.compiled import Record, bare_kernel, inlined
-from streambss.stages.base import CHUNK, VALUE
+from streambss.stages.base import CHUNK, SPREAD, VALUE
 
 MAX_NOTICE = 256  # frames by which a peak is seen coming
 FAR = 0.25  # of the input's swing
+MEASURED = 4.0  # input that passes this is no sound with overs, but a measurement, which has no full scale
+MENDED = 0.002  # of the ceiling: a sample that was changed by more shows that the damage goes on
+FORGOTTEN = 15  # times the patience, after which new damage is taken as it comes
+NEAR = 1.1  # as does one that would not fit under this much more gain
 
 
 class Level(Record):
     partners: int  # channels that share this one's gain, itself included. The first of them keeps it
     ceiling: float  # 0 follows `peaks`
+    boost: float  # the most by which the output may pass `peaks`; 0 for any
     peaks: Annotated[Floats, CHUNK]  # of the input so far
     rest: float  # the point about which the gain scales
     notice: int
+    top: float  # the gain while nothing holds it down
+    reserve: float  # a gain that leaves the top falls this much further than it must
+    heeds: int  # whether the row of spreads now says how far each sample was changed
+    patience: int  # frames with no damage after which the gain comes back; 0 for never
+    rise: int  # and those that it takes
+    calm: int
+    held: float  # where it came back from, and goes again if the damage does
     gain: float
+    lowest: float
     target: float
     ramp: float
     wait: int
@@ -42,18 +55,23 @@ def hold_under(levels: Sequence[Level], signals: Floats, frames: int) -> None:
                 overs += abs(_scaled(x[i], target, rest)) > room
             for i in range(frames):
                 x[i] = _scaled(level.line[start + np.uint64(i)], gain, rest)
-        if overs or gain != target:
+        if overs or gain != target or (leader.patience and min(target, leader.held) < leader.top):
             for i in range(frames):
+                leader.calm += _sounds(levels, first, i)
                 for channel in group:
-                    level = levels[channel]
-                    _make_room(leader, gain_for(level.line[MAX_NOTICE + i], level.rest, _ceiling(level, i)))
+                    level, ceiling = levels[channel], _ceiling(levels[channel], i)
+                    most = gain_for(level.line[MAX_NOTICE + i], level.rest, ceiling)
+                    mended = leader.heeds and abs(signals[channel, SPREAD, i]) > MENDED * ceiling
+                    if mended or most < min(leader.top, NEAR * leader.target):
+                        leader.calm = 0
+                    _make_room(leader, min(most, leader.held) if mended else most, most)
                 _advance(leader)
                 for channel in group:
                     level = levels[channel]
                     signals[channel, VALUE, i] = _scaled(level.line[start + np.uint64(i)], leader.gain, level.rest)
         for channel in group:
             line = levels[channel].line
-            for i in range(start, np.uint64(MAX_NOTICE)):
+            for i in range(np.uint64(min(MAX_NOTICE - leader.notice, MAX_NOTICE - 1)), np.uint64(MAX_NOTICE)):
                 line[i] = line[i + np.uint64(frames)]
 
 
@@ -63,27 +81,49 @@ def _scaled(sample: float, gain: float, rest: float) -> float:
 
 
 @inlined
-def _ceiling(level: Level, i: int) -> float:
-    return float(level.ceiling if level.ceiling else max(1.0, level.peaks[i]))
+def _sounds(levels: Sequence[Level], first: int, i: int) -> bool:
+    """Digital silence does not show that the damage is over."""
+    moves = False
+    for channel in range(first, first + levels[first].partners):
+        moves |= levels[channel].line[MAX_NOTICE + i] != levels[channel].line[MAX_NOTICE + i - 1]
+    return moves
 
 
 @inlined
-def _make_room(leader: Level, most: float) -> None:
-    if most < leader.target:
-        leader.target = most
-        if leader.gain > most:
-            leader.wait = 0
-            leader.ramp = max(leader.ramp, (leader.gain - most) / max(1, leader.notice))
+def _ceiling(level: Level, i: int) -> float:
+    return ceiling_for(level.ceiling, level.boost, level.peaks[i])
+
+
+@inlined
+def _make_room(leader: Level, wanted: float, most: float) -> None:
+    if wanted < leader.target:
+        leader.target = most / leader.reserve if wanted == most and leader.target == leader.top else wanted
+    if wanted < leader.gain:
+        leader.wait = 0
+        leader.ramp = max(leader.ramp, (leader.gain - wanted) / max(1, leader.notice))
 
 
 @inlined
 def _advance(leader: Level) -> None:
+    if leader.calm == leader.patience > 0 and leader.target < leader.top:
+        leader.held = leader.target
+        leader.target, leader.ramp = leader.top, (leader.top - leader.gain) / leader.rise
+    if leader.calm == FORGOTTEN * leader.patience:
+        leader.held = leader.top
     if leader.wait:
         leader.wait -= 1
     elif abs(leader.target - leader.gain) <= leader.ramp:
         leader.gain, leader.ramp = leader.target, 0.0
     else:
         leader.gain += leader.ramp if leader.target > leader.gain else -leader.ramp
+    leader.lowest = min(leader.lowest, leader.gain)
+
+
+@bare_kernel
+def ceiling_for(chosen: float, boost: float, peak: float) -> float:
+    """For input that has reached `peak`. A ceiling or a boost that was not chosen is 0."""
+    ceiling = chosen if chosen else max(1.0, peak) if peak <= MEASURED else np.inf
+    return min(ceiling, boost * peak) if boost else ceiling
 
 
 @bare_kernel

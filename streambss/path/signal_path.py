@@ -11,7 +11,7 @@ from streambss.path import fused
 from streambss.path.colour import Colour
 from streambss.path.fused import NEW, OLD
 from streambss.path.layout import Layout
-from streambss.path.level import gain_for, resting_point
+from streambss.path.level import ceiling_for, gain_for, resting_point
 from streambss.path.rebuild import Rebuilder
 from streambss.settings import Settings
 from streambss.stages.base import CHUNK, ROWS, SPREAD, VALUE
@@ -21,7 +21,9 @@ from streambss.stages.rails import Rails
 from streambss.status import Counters
 
 SILENCE_SECONDS, SILENCE_FRAMES = 0.1, 256  # longer than any clipped peak
-RESERVE = 1.8  # a gain that must fall for a new chain falls 5 dB further, or each louder peak would pump it
+RESERVE = 1.8  # a gain that must fall falls 5 dB further, or each louder peak would pump it
+RETURN_SECONDS = 2.0, 1.0  # it holds through the pauses of speech, and then comes back
+LIMITING_SECONDS = 0.003, 0.01  # or, to keep the loudness, for little longer than a peak is seen coming
 RELEASE_FADES = 4  # the gain rises this much more slowly than a chain fades in
 
 Mapper = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
@@ -32,7 +34,7 @@ class SignalPath:
     """Applies the installed chains to interleaved samples, and keeps the newest input for the learner."""
 
     def __init__(self, settings: Settings, layout: Layout) -> None:
-        self.layout, self.channels, self._headroom = layout, settings.channels, settings.headroom
+        self.layout, self.channels = layout, settings.channels
         self._ring = np.zeros((self.channels, 1 << (layout.memory + CHUNK - 1).bit_length()))
         self._rebuilders = [Rebuilder(settings.rate, layout.rebuild) for _ in range(self.channels) if layout.rebuild]
         self._lanes = np.zeros((2, self.channels), fused.lane(layout.stages))
@@ -42,7 +44,12 @@ class SignalPath:
         guard["silence"] = max(SILENCE_FRAMES, SILENCE_SECONDS * settings.rate)
         fader["length"] = layout.fade
         level["notice"], level["partners"], level["ceiling"] = layout.level, layout.partners, settings.ceiling or 0
-        level["gain"] = level["target"] = 1
+        level["top"], level["boost"], level["reserve"] = settings.headroom, settings.boost, 1
+        if settings.keep_loudness:
+            level["patience"], level["rise"] = np.ceil(np.multiply(LIMITING_SECONDS, settings.rate))
+        elif self._colour:
+            level["patience"], level["rise"] = np.ceil(np.multiply(RETURN_SECONDS, settings.rate))
+            level["reserve"], level["heeds"] = RESERVE, True
         groups = self.channels // layout.group
         self.install([Chain.identity(layout.stages, layout.group)] * groups, release=[True] * groups)
 
@@ -61,7 +68,8 @@ class SignalPath:
         fused.listen(samples, self._lanes, self._signals, self._ring)
 
     def flush(self, out: Samples) -> None:
-        self._lanes[NEW]["level"]["peaks"] = self.input_peaks[:, None]
+        peaks = self.input_peaks
+        self._lanes[NEW]["level"]["peaks"] = peaks.max() if self._lanes["level"]["boost"].any() else peaks[:, None]
         for at in range(0, len(out), CHUNK * self.channels):
             self._signals[:], self._signals[:, :, SPREAD] = 0, np.nan
             self._restore(out[at : at + CHUNK * self.channels], True, map)
@@ -89,7 +97,7 @@ class SignalPath:
         self._lanes[OLD], fade = lanes, layout.fade if lanes["guard"]["count"][0] else 0
         for channel, chain in enumerate(chains):
             if self._colour and chain:
-                self._colour.load(channel, chain, fade)
+                self._colour.load(channel, chain, fade, anew=release[channel])
         for group, chain in zip(lanes.reshape(-1, layout.group), chains, strict=True):
             if chain:
                 stages = (chain if layout.rebuild else chain.using(Rails())).stages  # a smeared rail would only clip
@@ -97,26 +105,33 @@ class SignalPath:
         for first in range(0, self.channels, layout.partners):
             groups = {channel: channel // layout.group for channel in range(first, first + layout.partners)}
             if new := {channel: chain for channel, index in groups.items() if (chain := chains[index])}:
-                self._set_gain(first, new, any(release[index] for index in groups.values()))
+                self._set_gain(first, new, any(release[index] for index in groups.values()), fade)
         lanes["fader"]["left"] = fade and fade + refill
 
-    def _set_gain(self, first: int, chains: dict[int, Chain], release: bool) -> None:
+    def _set_gain(self, first: int, chains: dict[int, Chain], release: bool, fade: int) -> None:
         """Give the partners from `first` on the room that the peaks to expect of their new `chains` need."""
-        lanes, partners = self._lanes[NEW], slice(first, first + self.layout.partners)
-        leader, gain = lanes["level"][first], self._headroom if release else float(lanes["fader"]["gain"][first])
-        if release:
-            leader["target"], leader["wait"] = 1, self.layout.fade + self.layout.latency
-            leader["ramp"] = (1 - leader["gain"]) / (RELEASE_FADES * self.layout.fade)
+        levels, layout = self._lanes[NEW]["level"], self.layout
+        leader, peaks = levels[first], self.input_peaks
+        if not release and leader["held"] < leader["target"]:
+            return  # it has come back, since the damage is over
+        target, leader["held"] = float(leader["top" if release else "target"]), leader["top"]
         for channel, chain in chains.items():
-            level, peak = lanes["level"][channel], float(lanes["guard"]["peak"][channel])
-            ceiling = float(level["ceiling"] or max(1.0, peak))
+            level = levels[channel]
+            peak = float(peaks.max() if level["boost"] else peaks[channel])
+            ceiling = ceiling_for(float(level["ceiling"]), float(level["boost"]), peak) or math.inf
             if release and chain.rest:
                 level["rest"] = resting_point(chain.rest, peak, ceiling)
-            rest, swing = float(level["rest"]), float(gain * leader["target"] * chain.peak)
-            most = gain_for(rest + math.copysign(swing, rest), rest, ceiling)
-            gain *= most / RESERVE if most < 1 else 1.0
-        lanes["fader"]["gain"][partners] = gain
-        lanes["fader"]["lift"][partners] = (1 - gain) * lanes["level"]["rest"][partners]
+            rest = float(level["rest"])
+            most = gain_for(rest + math.copysign(target * chain.peak, rest), rest, ceiling)
+            target *= most / RESERVE if most < 1 and leader["reserve"] > 1 else 1.0
+        if not fade:  # the zeros that come before the first sample stay as they are
+            leader["gain"], leader["ramp"], leader["wait"] = 1 if leader["rest"] else target, 1, layout.latency
+            leader["target"] = leader["lowest"] = target
+        elif target < leader["target"] or leader["gain"] <= leader["target"] < target:  # not while it ducks a peak
+            rises = target > leader["gain"]
+            leader["target"], leader["wait"], leader["calm"] = target, rises * (fade + layout.latency), 0
+            ramp = abs(target - leader["gain"]) / (RELEASE_FADES * fade if rises else fade)
+            leader["ramp"] = ramp if rises else max(ramp, leader["ramp"])
 
     @property
     def fading(self) -> int:
@@ -132,9 +147,13 @@ class SignalPath:
     def input_peaks(self) -> Floats:
         return np.array(self._lanes["guard"]["peak"][NEW])
 
-    def gain(self, channel: int) -> float:
-        leader = channel - channel % self.layout.partners
-        return float(self._lanes["fader"]["gain"][NEW, channel] * self._lanes["level"]["gain"][NEW, leader])
+    def gains(self, channel: int) -> tuple[float, float]:
+        """The present one, and the lowest so far."""
+        leader = self._lanes["level"][NEW, channel - channel % self.layout.partners]
+        return float(leader["gain"]), float(leader["lowest"])
+
+    def distortion_db(self, channel: int) -> float | None:
+        return self._colour.distortion_db(channel) if self._colour else None
 
     def counters(self, channel: int) -> Counters:
         guard = self._lanes["guard"][NEW, channel]

@@ -1,5 +1,6 @@
 """One run, from opening its ends to writing its last file."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -27,6 +28,8 @@ from streambss.runner.plan import FilePath, Plan
 from streambss.runner.stats import End, Stats
 from streambss.settings import Options
 lazy from streambss.report import Report  # it loads matplotlib
+
+CARD_BOOST_DB = 6  # a quiet input must not reach a loudspeaker much louder
 
 
 class Runner:
@@ -185,6 +188,10 @@ class Runner:
                     f"the ceiling cannot pass 1 at {sink.name}, which would clip: write floats to lift it"
                 )
             options = options | {"ceiling": 1.0 if options.get("ceiling") is None else options["ceiling"]}
+        elif stream.measured and options.get("ceiling") is None:
+            options = options | {"ceiling": math.inf}
+        if sink and sink.clocked and options.get("max_boost_db") is None:
+            options = options | {"max_boost_db": CARD_BOOST_DB}
         if source.rewindable and not (plan.causal or plan.bypass or plan.learner):
             return Restorer(plan.model, rate=stream.rate, channels=stream.channels, **options)
         awaited = plan.pace or source.clocked or source.messages or bool(sink and sink.clocked)

@@ -14,6 +14,7 @@ from streambss.stages.base import SPREAD, VALUE, Saved, Stage, interval, numbers
 from streambss.stages.chain import Chain
 
 NO_RAILS = (-math.inf, math.inf)
+ON = 1e-6  # of a rail: a sample this little beyond it has only been rounded
 
 
 class _State(Record):
@@ -31,8 +32,9 @@ def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
         state, x, spread = states[channel], signals[channel, VALUE], signals[channel, SPREAD]
         low, high, noise, share, rest = state.bounds[0], state.bounds[1], state.noise, state.share, state.rest
         if not share:
-            for i in range(frames):
-                spread[i] = -np.inf if x[i] <= low else np.inf if x[i] >= high else noise
+            lowest, highest = low - max(6 * noise, ON * abs(low)), high + max(6 * noise, ON * abs(high))
+            for i in range(frames):  # what lies beyond a rail has not come through it
+                spread[i] = -np.inf if lowest <= x[i] <= low else np.inf if high <= x[i] <= highest else noise
             continue
         below, above = state.peaks[0], state.peaks[1]
         for i in range(frames):
@@ -46,7 +48,7 @@ def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
 @dataclass(frozen=True, eq=False)
 class Rails(Stage):
     bounds: tuple[float, float] = NO_RAILS
-    """Input at or beyond these was clipped."""
+    """Input on these was clipped, and if they are smeared, also beyond them."""
     noise: float = 0.0
     """The standard deviation of what was added to the input after the curve, rounding included."""
     share: float = 0.0

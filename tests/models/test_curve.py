@@ -125,7 +125,8 @@ def test_a_stereo_pair_keeps_its_image():
 
 def test_channels_restored_side_by_side_match_those_restored_alone():
     x = np.stack([SATURATED, simulate.clip(SPEECH), simulate.clip(SPEECH[::-1], 15)], 1)
-    np.testing.assert_array_equal(invert(x, rate=RATE).T, [invert(channel, rate=RATE) for channel in x.T])
+    alone = [invert(channel, rate=RATE, ceiling=np.inf) for channel in x.T]
+    np.testing.assert_array_equal(invert(x, rate=RATE, ceiling=np.inf).T, alone)
 
 
 def test_a_gain_knob_turned_mid_stream_is_followed():

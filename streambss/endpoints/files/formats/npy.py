@@ -42,7 +42,7 @@ class Reader(Part):
             raise SettingError(f"{span.name} does not hold its sample rate: give --rate")
         encoding = f"f{max(32, min(64, 8 * array.itemsize))}" if array.dtype.kind == "f" else "s16"
         encoding = "s32" if array.dtype.kind != "f" and array.itemsize == 4 else encoding
-        stream = Stream(setup.rate, channels, ENCODINGS[encoding], len(array), flat=array.ndim == 1)
+        stream = Stream(setup.rate, channels, ENCODINGS[encoding], len(array), flat=array.ndim == 1, measured=True)
         super().__init__(stream, self._start + array.nbytes)
 
     def blocks(self) -> Iterator[Samples]:
