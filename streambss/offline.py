@@ -26,7 +26,8 @@ from streambss.stages.curves import Curves
 
 BLOCK_SAMPLES = 1 << 16
 STRETCH = 60_000  # frames that the models learn from side by side
-TRIES, CLOSE_LU = 6, 0.2  # to find the gain that keeps the loudness
+TRIES, CLOSE_LU = 10, 0.2  # to find the gain that keeps the loudness
+MOST_GAIN_DB = 3  # with more, quiet passages would make up for what the limiter takes from loud ones
 NOTICE_SECONDS = 0.002  # of that limiter
 
 Timeline = deque[Finding]
@@ -87,28 +88,28 @@ class Restorer(Engine):
             yield block * self._gains + lifts
 
     def _as_loud(self, spool: BinaryIO, lufs: float) -> Iterator[Floats]:
-        """The result through a limiter. That takes some loudness away, so the gain is found in a few tries."""
-        settings, gain, channels = self.settings, 1.0, self.settings.channels
+        """The result through a limiter, which takes some loudness away. It is pushed until that is made up."""
+        settings, channels = self.settings, self.settings.channels
         ceiling = ceiling_for(settings.ceiling or 0.0, settings.boost, float(self._path.input_peaks.max()))
-        limiter = replace(settings, ceiling=ceiling or None, max_boost_db=None, headroom_db=0)
 
-        notice = min(round(NOTICE_SECONDS * settings.rate), MAX_NOTICE)
-
-        def limited(gain: float) -> Iterator[Floats]:
+        def limited(push: float, headroom: float) -> Iterator[Floats]:
+            """Up to some decibels `push` is gain. From there on it speeds the limiter up, as a lower rate would."""
+            rate = max(1, settings.rate * 10 ** (min(0, MOST_GAIN_DB - push) / 10))
+            self._gains[:] = gain = headroom * 10 ** (min(push, MOST_GAIN_DB) / 20)
+            limiter = Settings(settings.model, rate, channels, ceiling=ceiling or None, keep_loudness=True)
+            notice = min(round(NOTICE_SECONDS * rate), MAX_NOTICE)
             path = SignalPath(limiter, Layout((Curves,), 1, 0, 1, partners=channels, level=notice))
             return _aligned(path, [deque()] * channels, (gain * block for block in _spooled(spool, channels)), map)
 
-        step = short = 0.0
-        for _ in range(TRIES if lufs > SILENT else 0):  # by the secant method, in decibels
+        push = step = short = 0.0
+        for _ in range(TRIES if lufs > SILENT else 0):  # by the secant method
             result = Loudness(settings.rate, channels)
-            deque(result.measuring(limited(gain)), 0)
+            deque(result.measuring(limited(push, 1)), 0)
             slope, short = np.clip((short - lufs + result.lufs) / step, 0.2, 1) if step else 1, lufs - result.lufs
             if abs(short) < CLOSE_LU:
                 break
-            step = float(short / slope)
-            gain *= 10 ** (step / 20)
-        self._gains[:] = gain * settings.headroom
-        return limited(gain * settings.headroom)
+            push += (step := float(short / slope))
+        return limited(push, settings.headroom)
 
     def _scale(self, lows: Floats, highs: Floats) -> Floats:
         """Set the gains for a result of these extremes. Gives what must be added so that the offsets stay."""

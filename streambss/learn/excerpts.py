@@ -17,7 +17,9 @@ PART = 0.6  # of the segments kept: in mid-stream, the rest add more to the cost
 SURVEYED = 4096  # frames that stand for all, at most
 VARIED = 200  # segments, about 4 s. Until sound has varied for so long, a curve may only simplify its one note
 NEW = 0.06  # a segment is wholly unlike the last few if it travels this much more or less than each
-STEADY = 0.05  # of the RMS: an oscillator or a bit stream varies less, and even deeply clipped sound more
+# Of a segment's RMS: an oscillator or a bit stream varies less. So may deeply saturated sound, but that does so slowly,
+# which still shows in the mean of some segments.
+STEADY, SMOOTHED = 0.06, 8
 AUDIBLE = 0.04  # of the loud segments' height: one that is lower does not count
 
 
@@ -116,7 +118,9 @@ class Excerpts:
         earlier = np.append(np.zeros(4), travels)
         changes = np.min([np.abs(travels - earlier[lag : lag + len(travels)]) for lag in range(4)], 0)
         audible = heights > AUDIBLE * np.sort(heights)[-1 - len(heights) // 20]  # not the loudest, which may be a bang
-        if levels[audible].std() < STEADY * levels[audible].mean():
+        run = int(np.clip(audible.sum() // 4, 1, SMOOTHED))
+        envelope = np.convolve(levels[audible], np.ones(run), "valid")
+        if envelope.std() < STEADY * (1 + 3 / np.sqrt(audible.sum())) / np.sqrt(run) * envelope.mean():
             return np.inf
         return float(1 + (VARIED / max(1, audible @ np.minimum(1, changes / (NEW * travels)) ** 3)) ** 3)
 

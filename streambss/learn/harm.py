@@ -22,23 +22,32 @@ CLEAR = 0.3  # of the usual lead: a segment with less is too quiet to show satur
 
 class HarmTest:
     def __init__(self, source: Source) -> None:
-        self._source, self._loss, self._usual, self._onset = source, 0.0, 0.0, 0
+        self._source, self._loss, self._usual, self._helped = source, 0.0, 0.0, 0
+        self._extremes = np.full((2, 1), -np.inf)
 
     def ended(self, playing: Chain, probe: Batch) -> int | None:
         """Take in the newest segments. On harm, gives the end of the last in which the curve clearly helped."""
-        if not len(probe):
+        # Sound that is louder than any before shows only that the curve's ends must be fitted again.
+        known = (probe.extremes <= self._extremes).all(0)
+        self._extremes = np.maximum(self._extremes, probe.extremes.max(1, keepdims=True, initial=-np.inf))
+        if not len(probe := probe[known]):
             return None
         if not _testable(playing):
-            self._loss, self._usual, self._onset = 0.0, 0.0, int(probe.starts[-1])
+            self._loss, self._usual, self._helped = 0.0, 0.0, int(probe.starts[-1])
             return None
         for start, lead in zip(probe.starts, self._leads(playing, probe), strict=True):
             self._loss = max(0.0, self._loss - lead)
             if not self._loss and lead > CLEAR * self._usual:
-                self._usual, self._onset = 0.9 * self._usual + 0.1 * lead, int(start) + self._source.span
-        if self._loss < _alarm(playing, self._usual):
+                self._usual, self._helped = 0.9 * self._usual + 0.1 * lead, int(start) + self._source.span
+        # A curve that has never helped on new sound was a wrong fit, and the next one replaces it.
+        if self._loss < _alarm(playing, self._usual) or not self._usual:
             return None
         self._loss = 0.0
-        return self._onset
+        return self._helped
+
+    def placed(self, onset: int) -> int:
+        """The onset of a change that another test has found, or earlier if the curve has done harm since then."""
+        return min(onset, self._helped) if self._loss > ALARMS[0] / 3 else onset
 
     def began(self, chain: Chain, batch: Batch) -> int | None:
         """If the curve harms the first segments of `batch`, the start of the first in which it clearly helps."""
@@ -48,7 +57,7 @@ class HarmTest:
         worst = int(np.argmin(sums := np.cumsum(leads)))
         usual = float(leads[worst:].mean())
         helped = worst + np.flatnonzero(leads[worst:] > max(0, CLEAR * usual))
-        return int(batch.starts[helped[0]]) if len(helped) and -sums[worst] >= _alarm(chain, usual) else None
+        return int(batch.starts[helped[0]]) if len(helped) and -sums[worst] >= _alarm(chain, np.inf) else None
 
     def _leads(self, chain: Chain, batch: Batch) -> Floats:
         bent, straight = (Evaluation.of(each, batch, self._source) for each in (chain, chain.using(Curves.identity(1))))

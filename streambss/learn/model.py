@@ -66,6 +66,10 @@ class Model(ABC):
         """Where the damage that `chain` undoes begins, if it would harm what comes before that in `batch`."""
         return None
 
+    def placed(self, onset: int) -> int:
+        """Where a change began that the change test puts at `onset`."""
+        return onset
+
     def amended(self, chain: Chain) -> Chain:
         """`chain`, with what `listen` has found. The same object if that is nothing new."""
         return chain

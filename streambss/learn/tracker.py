@@ -45,7 +45,7 @@ class Tracker:
         if onset is not None:
             self._cut(Change(max(onset, self._excerpts.since)), window)
         elif self._test and (change := self._test.probe(probe, self._excerpts, window)):
-            self._cut(change, window)
+            self._cut(change._replace(onset=max(self._model.placed(change.onset), self._excerpts.since)), window)
         if final or now >= self._fit_due or (self._fit and (self._excerpts.louder or self._model.outdated(self._fit))):
             self._refit(window, final)
         self.due = max(now + 1, min(self._fit_due, now + self._hop(now)))

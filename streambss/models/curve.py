@@ -94,6 +94,9 @@ class SoundCurve(Model):
     def onset(self, chain: Chain, batch: Batch) -> int | None:
         return self._harm.began(chain, batch)
 
+    def placed(self, onset: int) -> int:
+        return self._harm.placed(onset)
+
     def amended(self, chain: Chain) -> Chain:
         if whole := self._overload.explanation:
             return chain if chain[Wraps].on == whole[Wraps].on else whole
@@ -104,6 +107,7 @@ class SoundCurve(Model):
 
     def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:
         if math.isinf(excerpts.scarcity()):
+            self._overload.forget()
             return Fit(self.identity), _NOISE._replace(lasting=False)
         chain, rails = before.chain if before else self.identity.using(*self._filters), self._overload.rails
         chain = chain.using(rails) if rails.is_identity else chain.using(Equaliser(), rails)

@@ -43,7 +43,7 @@ class Overload:
         self._smeared = (
             identity.using(start[Equaliser], start[Rails]) if smeared and start[Curves].is_identity else None
         )
-        self._evidence, self._seen, self._touched = LEAST, 0, 0
+        self._evidence, self._seen, self._touched, self._last = LEAST, 0, 0, self.rails.bounds
         self._recent: Batch | None = None
 
     @property
@@ -61,6 +61,7 @@ class Overload:
         samples, self._seen = window.latest(window.count - self._seen)[0], window.count
         self._wraps.listen(samples)
         moved = self._exact.listen(samples, keep)
+        self._last = self._last if self.rails.is_identity else self.rails.bounds
         if self._smeared:
             return self._watch(self._smeared, probe)
         self._recent, self._touched = None, window.count
@@ -87,9 +88,13 @@ class Overload:
         if evidence >= ALONE or evidence * (1 + curve_gain(chain, batch, self._source) / SQUEEZED) >= ALONE:
             self._smeared, self._evidence = self._identity.using(equaliser, rails), evidence
 
+    def forget(self) -> None:
+        """Drop smeared rails."""
+        self._smeared = None
+
     def clipped(self, batch: Batch) -> float:
-        """The share of the frames that lie on exact rails."""
-        return _beyond(self._identity.using(self.rails), batch)
+        """The share of the frames that lie on the last exact rails, even if louder sound has passed them since."""
+        return float(np.isin(batch.samples, self._last).mean())
 
     def _plateaus(self, equaliser: Equaliser, batch: Batch) -> Plateaus:
         return plateaus(equaliser.segments(batch), batch.rest, self._rate, MISFIT * bool(equaliser.order))

@@ -35,8 +35,10 @@ class Level(Record):
     gain: float
     lowest: float
     target: float
-    ramp: float
+    ramp: float  # by which the gain moves towards that in each frame
     wait: int
+    owed: float  # by which it must first fall for a peak that is coming
+    haste: float
     line: Annotated[Floats, MAX_NOTICE + CHUNK]
 
 
@@ -55,7 +57,7 @@ def hold_under(levels: Sequence[Level], signals: Floats, frames: int) -> None:
                 overs += abs(_scaled(x[i], target, rest)) > room
             for i in range(frames):
                 x[i] = _scaled(level.line[start + np.uint64(i)], gain, rest)
-        if overs or gain != target or (leader.patience and min(target, leader.held) < leader.top):
+        if overs or leader.owed or gain != target or (leader.patience and min(target, leader.held) < leader.top):
             for i in range(frames):
                 leader.calm += _sounds(levels, first, i)
                 for channel in group:
@@ -97,23 +99,29 @@ def _ceiling(level: Level, i: int) -> float:
 @inlined
 def _make_room(leader: Level, wanted: float, most: float) -> None:
     if wanted < leader.target:
-        leader.target = most / leader.reserve if wanted == most and leader.target == leader.top else wanted
+        wanted = leader.target = most / leader.reserve if wanted == most and leader.target == leader.top else wanted
     if wanted < leader.gain:
-        leader.wait = 0
-        leader.ramp = max(leader.ramp, (leader.gain - wanted) / max(1, leader.notice))
+        leader.owed = max(leader.owed, leader.gain - wanted)
+        leader.haste = max(leader.haste, leader.owed / max(1, leader.notice))
 
 
 @inlined
 def _advance(leader: Level) -> None:
     if leader.calm == leader.patience > 0 and leader.target < leader.top:
-        leader.held = leader.target
+        leader.held, leader.wait = leader.target, leader.notice  # what is already in the line was judged by the old
         leader.target, leader.ramp = leader.top, (leader.top - leader.gain) / leader.rise
     if leader.calm == FORGOTTEN * leader.patience:
         leader.held = leader.top
-    if leader.wait:
+    if leader.owed:
+        step = min(leader.haste, leader.owed)
+        leader.gain, leader.owed = leader.gain - step, leader.owed - step
+        if abs(leader.gain - leader.target) < 1e-12:
+            leader.gain, leader.owed = leader.target, 0.0
+        leader.haste, leader.wait = leader.haste * (leader.owed > 0), leader.notice
+    elif leader.wait:
         leader.wait -= 1
     elif abs(leader.target - leader.gain) <= leader.ramp:
-        leader.gain, leader.ramp = leader.target, 0.0
+        leader.gain = leader.target
     else:
         leader.gain += leader.ramp if leader.target > leader.gain else -leader.ramp
     leader.lowest = min(leader.lowest, leader.gain)

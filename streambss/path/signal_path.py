@@ -106,6 +106,8 @@ class SignalPath:
             groups = {channel: channel // layout.group for channel in range(first, first + layout.partners)}
             if new := {channel: chain for channel, index in groups.items() if (chain := chains[index])}:
                 self._set_gain(first, new, any(release[index] for index in groups.values()), fade)
+        if (lanes["level"]["target"] < lanes["level"]["gain"])[:: layout.partners].any():
+            refill += fade  # room is made first
         lanes["fader"]["left"] = fade and fade + refill
 
     def _set_gain(self, first: int, chains: dict[int, Chain], release: bool, fade: int) -> None:
@@ -127,11 +129,10 @@ class SignalPath:
         if not fade:  # the zeros that come before the first sample stay as they are
             leader["gain"], leader["ramp"], leader["wait"] = 1 if leader["rest"] else target, 1, layout.latency
             leader["target"] = leader["lowest"] = target
-        elif target < leader["target"] or leader["gain"] <= leader["target"] < target:  # not while it ducks a peak
+        elif target != leader["target"]:
             rises = target > leader["gain"]
             leader["target"], leader["wait"], leader["calm"] = target, rises * (fade + layout.latency), 0
-            ramp = abs(target - leader["gain"]) / (RELEASE_FADES * fade if rises else fade)
-            leader["ramp"] = ramp if rises else max(ramp, leader["ramp"])
+            leader["ramp"] = abs(target - leader["gain"]) / (RELEASE_FADES * fade if rises else fade)
 
     @property
     def fading(self) -> int:
