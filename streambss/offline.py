@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import BinaryIO, Unpack
 
 import numpy as np
@@ -16,19 +17,16 @@ from streambss.blocks import as_array, as_floats
 from streambss.engine import Engine
 from streambss.errors import SignalError
 from streambss.learn.publisher import Finding
-from streambss.loudness import SILENT, Loudness
+from streambss.loudness import Limiter, Loudness
 from streambss.numerics import Floats, Samples
 from streambss.path.layout import Layout
-from streambss.path.level import MAX_NOTICE, ceiling_for, gain_for, resting_point
+from streambss.path.level import ceiling_of, gain_for, resting_point
 from streambss.path.signal_path import Mapper, SignalPath
 from streambss.settings import MAX_CHANNELS, Options, Settings
 from streambss.stages.curves import Curves
 
 BLOCK_SAMPLES = 1 << 16
 STRETCH = 60_000  # frames that the models learn from side by side
-TRIES, CLOSE_LU = 10, 0.2  # to find the gain that keeps the loudness
-MOST_GAIN_DB = 3  # with more, quiet passages would make up for what the limiter takes from loud ones
-NOTICE_SECONDS = 0.002  # of that limiter
 
 Timeline = deque[Finding]
 """One tracker's findings, each in force from its `since`."""
@@ -43,7 +41,7 @@ class Restorer(Engine):
     def __init__(self, model: str = "curve", *, rate: float, channels: int = 1, **options: Unpack[Options]) -> None:
         super().__init__(Settings(model, rate, channels, **options), offline=True)
         self._restart(None)
-        self._gains = np.ones(channels)
+        self._gains, self._lowest = np.ones((2, channels))
 
     def learn(self, blocks: Iterable[ArrayLike]) -> None:
         """Read the recording through, and note which inverse suits each stretch of it."""
@@ -77,51 +75,35 @@ class Restorer(Engine):
         lows, highs = np.full(channels, np.inf), np.full(channels, -np.inf)
         floats = (as_floats(block, channels) for block in blocks)
         heard = Loudness(self.settings.rate, channels) if self.settings.keep_loudness else None
-        for block in self._unscaled(heard.measuring(floats) if heard else floats):
+        for block in self._unscaled(self._metered(floats, heard) if heard else floats):
             lows, highs = np.minimum(lows, [c.min() for c in block.T]), np.maximum(highs, [c.max() for c in block.T])
             spool.write(block.data)
-        if heard:
-            yield from self._as_loud(spool, heard.lufs)
+        if not spool.tell():
             return
-        lifts = self._scale(lows, highs) if spool.tell() else 0
-        for block in _spooled(spool, channels):
-            yield block * self._gains + lifts
+        peaks, headroom, result = self._path.input_peaks, self.settings.headroom, partial(_spooled, spool, channels)
+        ceiling = ceiling_of(self.settings, float(peaks.max()))
+        rests = np.array(
+            [resting_point(each.rest, peak, ceiling) for each, peak in zip(self.inverse, peaks, strict=True)]
+        )
+        if heard:
+            limiter = Limiter.reaching(heard.lufs, result, self.settings.rate, ceiling, rests)
+            yield from (headroom * block + (1 - headroom) * rests for block in limiter.process(result()))
+            self._gains[:], self._lowest[:] = headroom * limiter.gain, headroom * limiter.lowest_gain
+            return
+        ends = rests + headroom * (np.array([lows, highs]) - rests) if headroom < 1 else np.array([lows, highs])
+        gains = [min(gain_for(end, rest, ceiling) for end in both) for both, rest in zip(ends.T, rests, strict=True)]
+        partners = self._layout.partners
+        self._gains[:] = self._lowest[:] = headroom * np.reshape(gains, (-1, partners)).min(1).repeat(partners)
+        yield from (block * self._gains + (1 - self._gains) * rests for block in result())
 
-    def _as_loud(self, spool: BinaryIO, lufs: float) -> Iterator[Floats]:
-        """The result through a limiter, which takes some loudness away. It is pushed until that is made up."""
-        settings, channels = self.settings, self.settings.channels
-        ceiling = ceiling_for(settings.ceiling or 0.0, settings.boost, float(self._path.input_peaks.max()))
-
-        def limited(push: float, headroom: float) -> Iterator[Floats]:
-            """Up to some decibels `push` is gain. From there on it speeds the limiter up, as a lower rate would."""
-            rate = max(1, settings.rate * 10 ** (min(0, MOST_GAIN_DB - push) / 10))
-            self._gains[:] = gain = headroom * 10 ** (min(push, MOST_GAIN_DB) / 20)
-            limiter = Settings(settings.model, rate, channels, ceiling=ceiling or None, keep_loudness=True)
-            notice = min(round(NOTICE_SECONDS * rate), MAX_NOTICE)
-            path = SignalPath(limiter, Layout((Curves,), 1, 0, 1, partners=channels, level=notice))
-            return _aligned(path, [deque()] * channels, (gain * block for block in _spooled(spool, channels)), map)
-
-        push = step = short = 0.0
-        for _ in range(TRIES if lufs > SILENT else 0):  # by the secant method
-            result = Loudness(settings.rate, channels)
-            deque(result.measuring(limited(push, 1)), 0)
-            slope, short = np.clip((short - lufs + result.lufs) / step, 0.2, 1) if step else 1, lufs - result.lufs
-            if abs(short) < CLOSE_LU:
-                break
-            push += (step := float(short / slope))
-        return limited(push, settings.headroom)
-
-    def _scale(self, lows: Floats, highs: Floats) -> Floats:
-        """Set the gains for a result of these extremes. Gives what must be added so that the offsets stay."""
-        headroom, partners, rests = self.settings.headroom, self._layout.partners, []
-        for channel, (inverse, peak) in enumerate(zip(self.inverse, self._path.input_peaks, strict=True)):
-            reached = self._path.input_peaks.max() if self.settings.boost else peak
-            ceiling = ceiling_for(self.settings.ceiling or 0.0, self.settings.boost, float(reached))
-            rests.append(rest := float(resting_point(inverse.rest, peak, ceiling)))
-            ends = (rest + headroom * (end[channel] - rest) if headroom < 1 else end[channel] for end in (lows, highs))
-            self._gains[channel] = headroom * min(gain_for(end, rest, ceiling) for end in ends)
-        self._gains = self._gains.reshape(-1, partners).min(1).repeat(partners)
-        return np.asarray((1 - self._gains) * rests)
+    def _metered(self, blocks: Iterable[Samples], meter: Loudness) -> Iterator[Samples]:
+        """Hands `blocks` on, and gives `meter` what the guard makes of them."""
+        unbounded = Settings(self.settings.model, self.settings.rate, self.settings.channels, ceiling=math.inf)
+        guard = SignalPath(unbounded, Layout((Curves,), 1, 0, 1))
+        for block in blocks:
+            guard.process(block.ravel(), (sane := np.empty_like(block)).ravel())
+            meter.add(sane)
+            yield block
 
     @property
     def _findings(self) -> tuple[Finding, ...]:
@@ -140,7 +122,7 @@ class Restorer(Engine):
         return SignalPath(self.settings, layout)
 
     def _gains_of(self, channel: int) -> tuple[float, float]:
-        return float(self._gains[channel]), float(self._gains[channel])
+        return float(self._gains[channel]), float(self._lowest[channel])
 
     def _catch_up(self, mapper: Mapper) -> None:
         for _ in self._learner.catch_up(self._path.window(), mapper):
@@ -165,27 +147,20 @@ class Restorer(Engine):
         self._leads = tuple(_leading(timeline, frames) for timeline in self._timelines)
 
     def _unscaled(self, blocks: Iterable[Samples]) -> Iterator[Floats]:
+        late = self._layout.latency
         unbounded = replace(self.settings, ceiling=math.inf, headroom_db=0, max_boost_db=None)
         self._path = path = SignalPath(unbounded, replace(self._layout, memory=0))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            yield from _aligned(path, list(map(deque, self._timelines)), blocks, pool.map)
+            for out in _played(path, list(map(deque, self._timelines)), blocks, pool.map):
+                if len(out) > late:
+                    yield out[late:]
+                late = max(0, late - len(out))
 
 
 def _spooled(spool: BinaryIO, channels: int) -> Iterator[Floats]:
     spool.seek(0)
     while data := spool.read(8 * channels * (BLOCK_SAMPLES // channels)):
         yield np.frombuffer(data).reshape(-1, channels)
-
-
-def _aligned(
-    path: SignalPath, timelines: list[Timeline], blocks: Iterable[Samples], mapper: Mapper
-) -> Iterator[Floats]:
-    """The path's output, less its latency."""
-    late = path.layout.latency
-    for out in _played(path, timelines, blocks, mapper):
-        if len(out) > late:
-            yield out[late:]
-        late = max(0, late - len(out))
 
 
 def _leading(timeline: Timeline, frames: int) -> Finding:

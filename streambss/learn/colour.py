@@ -59,7 +59,9 @@ def _families(rate: float, stride: int) -> Iterator[tuple[list[Equaliser], float
 def _refined(best: Equaliser, batch: Batch) -> tuple[Equaliser, float]:
     """By a pattern search, with its flatness."""
     flatness, step = _flatness(best.segments(batch), FINE), STEP**0.5
-    moves = [(1, 0), (-1, 0)] + (best.corner < best.until < HIGHEST) * 2 * [(1, 1), (-1, -1), (0, 1), (0, -1)]
+    moves = [(1, 0), (-1, 0)]
+    if best.corner < best.until < HIGHEST:  # a shelf's optimum lies in a valley, which takes more steps
+        moves += 2 * [(1, 1), (-1, -1), (0, 1), (0, -1)]
     while step > FINEST:
         for up, on in moves:
             trial = replace(best, corner=best.corner * step**up, until=min(best.until * step**on, HIGHEST))

@@ -17,7 +17,7 @@ from streambss.learn.model import Diagnosis, Hypothesis, Model
 from streambss.learn.plateaus import FOLLOWING, RELEASE
 from streambss.learn.selection import curve_gain
 from streambss.learn.solver import ROUNDS, solve
-from streambss.loudness import LEAST_RATE
+from streambss.loudness import RATES
 from streambss.models import shapes
 from streambss.models.overload import SURE, Overload
 from streambss.numerics.batch import Batch
@@ -73,8 +73,8 @@ class SoundCurve(Model):
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         settings.refuse("update", "taps", "step", "start")
-        if settings.keep_loudness and settings.rate < LEAST_RATE:
-            raise SettingError(f"keep_loudness is for sound, at a rate of {LEAST_RATE} Hz or more")
+        if settings.keep_loudness and not RATES[0] <= settings.rate <= RATES[1]:
+            raise SettingError(f"keep_loudness is for sound, at a rate from {RATES[0]:,} to {RATES[1]:,} Hz")
         allowed = settings.latency_bound(int(LATENCY_SECONDS * settings.rate))
         notice = 0 if offline else min(int(NOTICE_SECONDS * settings.rate), allowed, MAX_NOTICE)
         return Layout(

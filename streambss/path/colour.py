@@ -12,7 +12,7 @@ import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.compiled import Record, bare_kernel
-from streambss.stages.base import HEARD, SPREAD, UNDONE, VALUE
+from streambss.stages.base import CHANGE, HEARD, UNDONE, VALUE
 from streambss.stages.chain import Chain
 from streambss.stages.curves import Curves
 from streambss.stages.equaliser import Equaliser, Section, redone
@@ -52,7 +52,6 @@ class Colour:
         return float(10 * np.log10(share / (1 - share))) if 0 < share < 1 - 1e-12 else None
 
     def process(self, signals: Floats, frames: int) -> None:
-        """It leaves in the row of spreads how far each sample was changed."""
         _run(self._states, self._rings, signals, frames)  # type: ignore[arg-type]
 
 
@@ -77,10 +76,10 @@ def _run(states: Sequence[_State], rings: Floats, signals: Floats, frames: int) 
                 x[i] = ring[0, then] + redone(v, x[i] - ring[1, then])
             elif ring[0, then] != ring[1, then]:
                 x[i] += ring[0, then] - ring[1, then]
-            rows[SPREAD, i] = x[i] - ring[0, then]
+            rows[CHANGE, i] = x[i] - ring[0, then]
         a = b = aa = bb = ab = 0.0
         for i in range(frames):
-            old, out = x[i] - rows[SPREAD, i], x[i]
+            old, out = x[i] - rows[CHANGE, i], x[i]
             a, b, aa, bb, ab = a + old, b + out, aa + old * old, bb + out * out, ab + old * out
         for k, total in enumerate((float(frames), a, b, aa, bb, ab)):
             state.sums[k] += total

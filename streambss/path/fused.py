@@ -70,12 +70,8 @@ def listen(samples: Samples, lanes: Records, signals: Floats, ring: Floats) -> N
         frames = min(CHUNK, (len(samples) - at) // channels)
         for channel in range(channels):
             own, x = lanes[NEW, channel], signals[NEW, channel, VALUE, :frames]
-            admit(own.guard, samples, at + channel, channels, x, own.level.peaks)
+            admit(own.guard, samples, at + channel, channels, x, lanes[NEW, 0].level.peaks)
             remember(own.guard, x, ring[channel])
-        for step in range(1, 2 * channels if lanes[NEW, 0].level.boost else 0):  # twice round, so all have the highest
-            ours, theirs = lanes[NEW, step % channels].level.peaks, lanes[NEW, (step - 1) % channels].level.peaks
-            for i in range(frames):
-                ours[i] = max(ours[i], theirs[i])
 
 
 @bare_kernel

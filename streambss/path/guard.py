@@ -26,11 +26,14 @@ class Guard(Record):
 
 @inlined
 def admit(guard: Guard, samples: Samples, first: int, stride: int, out: Floats, peaks: Floats) -> None:
-    """Fill `out` with one channel of interleaved `samples`, mending and counting faults."""
+    """Fill `out` with one channel of interleaved `samples`, mending and counting faults.
+
+    `peaks` are raised to its peak so far, at each frame.
+    """
     last, peak, spikes, repeats, silent = guard.last, guard.peak, guard.spikes, guard.repeats, 0
     unusual = equal = 0
     for i in range(len(out)):
-        out[i], peaks[i] = samples[np.uint64(first + i * stride)], peak
+        out[i], peaks[i] = samples[np.uint64(first + i * stride)], max(peak, peaks[i] if first % stride else 0.0)
     for i in range(len(out)):
         unusual += (not abs(out[i]) <= peak) | ((abs(out[i]) < SMALLEST) & (out[i] != 0))
     for i in range(len(out) - 1):
@@ -61,7 +64,7 @@ def admit(guard: Guard, samples: Samples, first: int, stride: int, out: Floats, 
         if repeats >= guard.silence:
             silent += 1 if repeats > guard.silence else repeats
         out[i] = last = x
-        peaks[i] = peak
+        peaks[i] = max(peak, peaks[i])
     guard.last, guard.peak, guard.spikes, guard.repeats = last, peak, spikes, repeats
     guard.silent += silent
 

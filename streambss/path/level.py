@@ -7,39 +7,44 @@ from typing import Annotated
 import numpy as np
 
 from streambss.numerics import Floats
-from streambss.numerics.compiled import Record, bare_kernel, inlined
-from streambss.stages.base import CHUNK, SPREAD, VALUE
+from streambss.numerics.compiled import Record, Records, bare_kernel, inlined
+from streambss.settings import Settings
+from streambss.stages.base import CHANGE, CHUNK, VALUE
 
 MAX_NOTICE = 256  # frames by which a peak is seen coming
 FAR = 0.25  # of the input's swing
 MEASURED = 4.0  # input that passes this is no sound with overs, but a measurement, which has no full scale
 MENDED = 0.002  # of the ceiling: a sample that was changed by more shows that the damage goes on
-FORGOTTEN = 15  # times the patience, after which new damage is taken as it comes
 NEAR = 1.1  # as does one that would not fit under this much more gain
+RETURN_SECONDS = 2.0, 1.0  # the gain holds through the pauses of speech, and then comes back
+LIMITING_SECONDS = 0.003, 0.01  # or, to keep the loudness, for little longer than a peak is seen coming
+FORGOTTEN = 15  # times the patience, after which new damage is taken as it comes
 
 
 class Level(Record):
-    partners: int  # channels that share this one's gain, itself included. The first of them keeps it
+    """One channel's. Partners share a gain, which the first of them keeps, and the very first keeps the ceiling."""
+
+    partners: int  # itself included
     ceiling: float  # 0 follows `peaks`
     boost: float  # the most by which the output may pass `peaks`; 0 for any
-    peaks: Annotated[Floats, CHUNK]  # of the input so far
+    peaks: Annotated[Floats, CHUNK]  # of all the input so far
     rest: float  # the point about which the gain scales
-    notice: int
+    notice: int  # frames by which a peak is seen coming
     top: float  # the gain while nothing holds it down
     reserve: float  # a gain that leaves the top falls this much further than it must
-    heeds: int  # whether the row of spreads now says how far each sample was changed
-    patience: int  # frames with no damage after which the gain comes back; 0 for never
+    heeds: int  # whether the row CHANGE is there
+    patience: int  # frames with no damage after which the gain comes back
     rise: int  # and those that it takes
-    calm: int
+    calm: int  # frames since the last damage
     held: float  # where it came back from, and goes again if the damage does
     gain: float
     lowest: float
     target: float
-    ramp: float  # by which the gain moves towards that in each frame
-    wait: int
+    ramp: float  # by which the gain moves towards the target in each frame
+    wait: int  # frames before it does
     owed: float  # by which it must first fall for a peak that is coming
-    haste: float
-    line: Annotated[Floats, MAX_NOTICE + CHUNK]
+    haste: float  # and by how much of that in each frame
+    line: Annotated[Floats, MAX_NOTICE + CHUNK]  # the delay
 
 
 @bare_kernel
@@ -48,33 +53,41 @@ def hold_under(levels: Sequence[Level], signals: Floats, frames: int) -> None:
     for first in range(0, len(levels), levels[0].partners):
         leader = levels[first]
         group, start = range(first, first + leader.partners), np.uint64(MAX_NOTICE - leader.notice)
-        overs, gain, target = 0, leader.gain, leader.target
+        overs, gain, room = 0, leader.gain, _ceiling(levels[0], 0)
         for channel in group:
             level, x, rest = levels[channel], signals[channel, VALUE], levels[channel].rest
-            room = _ceiling(level, 0) * (1 - 2.0**-22 if target < 1 else 1)  # just short of what `gain_for` allows
             for i in range(frames):
                 level.line[MAX_NOTICE + i] = x[i]
-                overs += abs(_scaled(x[i], target, rest)) > room
+                overs += abs(x[i]) > room
             for i in range(frames):
                 x[i] = _scaled(level.line[start + np.uint64(i)], gain, rest)
-        if overs or leader.owed or gain != target or (leader.patience and min(target, leader.held) < leader.top):
-            for i in range(frames):
-                leader.calm += _sounds(levels, first, i)
-                for channel in group:
-                    level, ceiling = levels[channel], _ceiling(levels[channel], i)
-                    most = gain_for(level.line[MAX_NOTICE + i], level.rest, ceiling)
-                    mended = leader.heeds and abs(signals[channel, SPREAD, i]) > MENDED * ceiling
-                    if mended or most < min(leader.top, NEAR * leader.target):
-                        leader.calm = 0
-                    _make_room(leader, min(most, leader.held) if mended else most, most)
-                _advance(leader)
-                for channel in group:
-                    level = levels[channel]
-                    signals[channel, VALUE, i] = _scaled(level.line[start + np.uint64(i)], leader.gain, level.rest)
+        at_ease = gain == leader.target == leader.held == leader.top and not (overs or leader.owed)
+        for i in range(0 if at_ease and not levels[0].boost else frames):
+            ceiling = _ceiling(levels[0], i)
+            leader.calm += _sounds(levels, first, i)
+            for channel in group:
+                mended = leader.heeds > 0 and abs(signals[channel, CHANGE, i]) > MENDED * ceiling
+                _make_room(
+                    leader, gain_for(levels[channel].line[MAX_NOTICE + i], levels[channel].rest, ceiling), mended
+                )
+            _advance(leader)
+            for channel in group:
+                y = _scaled(levels[channel].line[start + np.uint64(i)], leader.gain, levels[channel].rest)
+                signals[channel, VALUE, i] = min(max(y, -ceiling), ceiling)  # no gain helps where `rest` is beyond
         for channel in group:
             line = levels[channel].line
             for i in range(np.uint64(min(MAX_NOTICE - leader.notice, MAX_NOTICE - 1)), np.uint64(MAX_NOTICE)):
                 line[i] = line[i + np.uint64(frames)]
+
+
+def limiter(channels: int, ceiling: float, rests: Floats, notice: int, rate: float) -> Records:
+    """The levels of a limiter on its own."""
+    levels = np.zeros(channels, Level.dtype)
+    levels["partners"], levels["ceiling"], levels["rest"], levels["notice"] = channels, ceiling, rests, notice
+    levels["patience"], levels["rise"] = np.ceil(np.multiply(LIMITING_SECONDS, rate))
+    for name in "top", "reserve", "held", "gain", "lowest", "target":
+        levels[name] = 1
+    return levels
 
 
 @inlined
@@ -97,18 +110,23 @@ def _ceiling(level: Level, i: int) -> float:
 
 
 @inlined
-def _make_room(leader: Level, wanted: float, most: float) -> None:
-    if wanted < leader.target:
-        wanted = leader.target = most / leader.reserve if wanted == most and leader.target == leader.top else wanted
-    if wanted < leader.gain:
-        leader.owed = max(leader.owed, leader.gain - wanted)
+def _make_room(leader: Level, most: float, mended: bool) -> None:
+    """For a sample that has just entered the line, and fits under a gain of `most`."""
+    if mended or most < min(leader.top, NEAR * leader.target):
+        leader.calm = 0
+    if mended and leader.held < min(most, leader.target):
+        most = leader.target = leader.held
+    elif most < leader.target:
+        most = leader.target = most / leader.reserve if leader.target == leader.top else most
+    if most < leader.gain:
+        leader.owed = max(leader.owed, leader.gain - most)
         leader.haste = max(leader.haste, leader.owed / max(1, leader.notice))
 
 
 @inlined
 def _advance(leader: Level) -> None:
-    if leader.calm == leader.patience > 0 and leader.target < leader.top:
-        leader.held, leader.wait = leader.target, leader.notice  # what is already in the line was judged by the old
+    if leader.calm == leader.patience and leader.target < leader.top:
+        leader.held, leader.wait = leader.target, leader.notice + 1  # what is in the line was judged by the old target
         leader.target, leader.ramp = leader.top, (leader.top - leader.gain) / leader.rise
     if leader.calm == FORGOTTEN * leader.patience:
         leader.held = leader.top
@@ -117,7 +135,7 @@ def _advance(leader: Level) -> None:
         leader.gain, leader.owed = leader.gain - step, leader.owed - step
         if abs(leader.gain - leader.target) < 1e-12:
             leader.gain, leader.owed = leader.target, 0.0
-        leader.haste, leader.wait = leader.haste * (leader.owed > 0), leader.notice
+        leader.haste, leader.wait = leader.haste * (leader.owed > 0), leader.notice + 1
     elif leader.wait:
         leader.wait -= 1
     elif abs(leader.target - leader.gain) <= leader.ramp:
@@ -137,9 +155,13 @@ def ceiling_for(chosen: float, boost: float, peak: float) -> float:
 @bare_kernel
 def gain_for(sample: float, rest: float, ceiling: float) -> float:
     """The largest gain about `rest`, up to 1, that keeps `sample` under `ceiling` after rounding to float32."""
-    if abs(sample) <= ceiling:
+    if abs(sample) <= ceiling or abs(rest) >= ceiling:
         return 1.0
     return (math.copysign(ceiling * (1 - 2.0**-23), sample) - rest) / (sample - rest)
+
+
+def ceiling_of(settings: Settings, peak: float) -> float:
+    return float(ceiling_for(settings.ceiling or 0.0, settings.boost, peak))
 
 
 def resting_point(rest: float, peak: float, ceiling: float) -> float:

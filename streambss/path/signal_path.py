@@ -11,7 +11,7 @@ from streambss.path import fused
 from streambss.path.colour import Colour
 from streambss.path.fused import NEW, OLD
 from streambss.path.layout import Layout
-from streambss.path.level import ceiling_for, gain_for, resting_point
+from streambss.path.level import LIMITING_SECONDS, RETURN_SECONDS, ceiling_of, gain_for, resting_point
 from streambss.path.rebuild import Rebuilder
 from streambss.settings import Settings
 from streambss.stages.base import CHUNK, ROWS, SPREAD, VALUE
@@ -22,8 +22,6 @@ from streambss.status import Counters
 
 SILENCE_SECONDS, SILENCE_FRAMES = 0.1, 256  # longer than any clipped peak
 RESERVE = 1.8  # a gain that must fall falls 5 dB further, or each louder peak would pump it
-RETURN_SECONDS = 2.0, 1.0  # it holds through the pauses of speech, and then comes back
-LIMITING_SECONDS = 0.003, 0.01  # or, to keep the loudness, for little longer than a peak is seen coming
 RELEASE_FADES = 4  # the gain rises this much more slowly than a chain fades in
 
 Mapper = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
@@ -34,7 +32,7 @@ class SignalPath:
     """Applies the installed chains to interleaved samples, and keeps the newest input for the learner."""
 
     def __init__(self, settings: Settings, layout: Layout) -> None:
-        self.layout, self.channels = layout, settings.channels
+        self.layout, self.channels, self._settings = layout, settings.channels, settings
         self._ring = np.zeros((self.channels, 1 << (layout.memory + CHUNK - 1).bit_length()))
         self._rebuilders = [Rebuilder(settings.rate, layout.rebuild) for _ in range(self.channels) if layout.rebuild]
         self._lanes = np.zeros((2, self.channels), fused.lane(layout.stages))
@@ -44,12 +42,11 @@ class SignalPath:
         guard["silence"] = max(SILENCE_FRAMES, SILENCE_SECONDS * settings.rate)
         fader["length"] = layout.fade
         level["notice"], level["partners"], level["ceiling"] = layout.level, layout.partners, settings.ceiling or 0
-        level["top"], level["boost"], level["reserve"] = settings.headroom, settings.boost, 1
-        if settings.keep_loudness:
-            level["patience"], level["rise"] = np.ceil(np.multiply(LIMITING_SECONDS, settings.rate))
-        elif self._colour:
-            level["patience"], level["rise"] = np.ceil(np.multiply(RETURN_SECONDS, settings.rate))
-            level["reserve"], level["heeds"] = RESERVE, True
+        level["top"], level["boost"] = settings.headroom, settings.boost
+        seconds = LIMITING_SECONDS if settings.keep_loudness else RETURN_SECONDS
+        level["patience"], level["rise"] = np.ceil(np.multiply(seconds, settings.rate))
+        level["heeds"] = heeds = self._colour is not None and not settings.keep_loudness
+        level["reserve"] = RESERVE if heeds else 1
         groups = self.channels // layout.group
         self.install([Chain.identity(layout.stages, layout.group)] * groups, release=[True] * groups)
 
@@ -68,8 +65,7 @@ class SignalPath:
         fused.listen(samples, self._lanes, self._signals, self._ring)
 
     def flush(self, out: Samples) -> None:
-        peaks = self.input_peaks
-        self._lanes[NEW]["level"]["peaks"] = peaks.max() if self._lanes["level"]["boost"].any() else peaks[:, None]
+        self._lanes[NEW]["level"]["peaks"] = self.input_peaks.max()
         for at in range(0, len(out), CHUNK * self.channels):
             self._signals[:], self._signals[:, :, SPREAD] = 0, np.nan
             self._restore(out[at : at + CHUNK * self.channels], True, map)
@@ -117,12 +113,12 @@ class SignalPath:
         if not release and leader["held"] < leader["target"]:
             return  # it has come back, since the damage is over
         target, leader["held"] = float(leader["top" if release else "target"]), leader["top"]
+        # Before any input there is no peak to boost, and a loaded chain must do with full scale.
+        ceiling = ceiling_of(self._settings, float(peaks.max())) or self._settings.ceiling or 1.0
         for channel, chain in chains.items():
             level = levels[channel]
-            peak = float(peaks.max() if level["boost"] else peaks[channel])
-            ceiling = ceiling_for(float(level["ceiling"]), float(level["boost"]), peak) or math.inf
             if release and chain.rest:
-                level["rest"] = resting_point(chain.rest, peak, ceiling)
+                level["rest"] = resting_point(chain.rest, peaks[channel], ceiling)
             rest = float(level["rest"])
             most = gain_for(rest + math.copysign(target * chain.peak, rest), rest, ceiling)
             target *= most / RESERVE if most < 1 and leader["reserve"] > 1 else 1.0

@@ -17,6 +17,7 @@ ROWS = VALUE, SPREAD, HEARD, UNDONE = range(4)
 """The rows of a channel in the signal path. The spread is a sample's standard deviation: infinite, with a sign, if
 the truth lies beyond the value on that side, and NaN if nothing is known of it. The last two are the equaliser's
 input and output."""
+CHANGE = SPREAD  # once the rebuilder is done with that row: how far each sample has been moved
 LARGEST = 1e30  # of a sample or a weight, which leaves room to square and sum
 
 Saved = Mapping[str, Any]

@@ -21,6 +21,7 @@ from streambss.stages.chain import Chain
 from streambss.stages.curves import Curves
 
 LEAK = 0.8e-4  # over the stride, about 0.4 Hz: where undoing a high-pass ends. Lower drifts, higher tilts the bass
+LOWEST = 1e-12
 HIGHEST = 20  # where undoing a roll-off ends, which bounds the gain at half the rate
 # What the integrators of a high-pass should hold at the start is unknown, and would throw them far off for seconds.
 # So they leak fast at first, and then remember for a share of their age.
@@ -155,7 +156,9 @@ class Equaliser(Stage):
     def restored(cls, channels: Sequence[Saved]) -> Self:
         order, corner, until = map(float, numbers(channels[0], "equaliser", 3, 3))
         require(
-            order in (0, 1, 2 * (until < corner)) and min(corner, until) > 1e-7 and max(corner, until) <= HIGHEST,
+            (order in (0, 1) or (order == 2 and until <= corner))
+            and min(corner, until) >= LOWEST
+            and max(corner, until) <= HIGHEST,
             "no such equaliser",
         )
         return cls(int(order), corner, until, interval(channels[0], "equaliser_stops"))
@@ -164,7 +167,7 @@ class Equaliser(Stage):
         if not self.order:
             return self
         corner, until = (
-            each if each == HIGHEST else math.tan(min(ratio * math.atan(each), math.atan(HIGHEST)))
+            each if each == HIGHEST else min(max(math.tan(min(ratio * math.atan(each), 1.57)), LOWEST), HIGHEST)
             for each in (self.corner, self.until)
         )
         return replace(self, corner=corner, until=until)

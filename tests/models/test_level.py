@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from streaming import streamed
 
-from streambss import Inverter, SettingError, invert, recordings, simulate
+from streambss import Inverter, Restorer, SettingError, invert, recordings, simulate
 from streambss.loudness import Loudness
 from streambss.score import sdr
 
@@ -16,7 +18,7 @@ OVER = len(SPEECH) + 2 * RATE
 
 def lufs(x):
     meter = Loudness(RATE, x[0].size)
-    list(meter.measuring([x]))
+    meter.add(x)
     return meter.lufs
 
 
@@ -77,7 +79,45 @@ def test_keeping_the_loudness_changes_no_clean_sound_and_holds_a_stream_up():
     assert sdr(SHOUT[OVER + RATE // 2 :], out[OVER + RATE // 2 :]) > 100
 
 
-@pytest.mark.parametrize(("model", "rate"), [("wiener", RATE), ("curve", 1000)])
+@pytest.mark.parametrize(("model", "rate"), [("wiener", RATE), ("curve", 1000), ("curve", 1e9)])
 def test_only_sound_has_a_loudness(model, rate):
     with pytest.raises(SettingError, match="keep_loudness"):
         Inverter(model, rate=rate, keep_loudness=True)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(
+    drive=st.floats(2, 30),
+    offset=st.sampled_from([0, 0.6]),
+    ceiling=st.sampled_from([None, 0.1, 1]),
+    boost=st.sampled_from([None, 0, 6]),
+    keep=st.booleans(),
+    whole=st.booleans(),
+)
+def test_nothing_passes_the_ceiling_or_the_boost(drive, offset, ceiling, boost, keep, whole):
+    x = offset + (1 - offset) * (drive * SPEECH[: 2 * RATE]).clip(-1, 1)
+    options = {"rate": RATE, "ceiling": ceiling, "max_boost_db": boost, "keep_loudness": keep}
+    out = invert(x, **options) if whole else Inverter(**options).process(x)
+    peaks = np.abs(x).max() if whole else np.maximum.accumulate(np.abs(x))
+    assert (np.abs(out) <= np.minimum(ceiling or 1, np.inf if boost is None else 10 ** (boost / 20) * peaks)).all()
+
+
+def test_a_loaded_state_is_heard_after_a_leading_silence(tmp_path):
+    s = simulate.source("uniform", 60_000)
+    (restorer := Restorer("wiener", rate=RATE)).learn([e := simulate.wiener(s)])
+    restorer.save_state(tmp_path / "state")
+    (inverter := Inverter("wiener", rate=RATE, max_boost_db=6)).load_state(tmp_path / "state")
+    out = inverter.process(np.r_[np.zeros(500), e])
+    assert out[2000:6000].std() == pytest.approx(1 / 16, rel=0.2)
+
+
+def test_keeping_the_loudness_keeps_an_offset_and_ignores_a_bad_sample():
+    x = 0.7 + simulate.saturate(SPEECH) / 5
+    assert invert(x, rate=RATE, keep_loudness=True).mean() == pytest.approx(x.mean(), abs=0.01)
+    x = SPEECH / 10
+    np.testing.assert_array_equal(invert(np.r_[x, 1e9], rate=RATE, keep_loudness=True)[:-1], x)
+
+
+def test_one_channel_makes_a_measurement_of_all():
+    x = simulate.saturate(SPEECH)[:, None] * [100, 2]
+    np.testing.assert_array_equal(invert(x, rate=RATE), invert(x, rate=RATE, ceiling=np.inf))
