@@ -14,19 +14,26 @@ def as_array(block: ArrayLike) -> Samples:
         raise SignalError(f"the samples do not form an array: {error}") from None
 
 
-def as_floats(block: ArrayLike, channels: int) -> Samples:
-    """`block` as contiguous, writable float32 or float64 of the same shape. It is copied only if it must be."""
+def as_floats(block: ArrayLike, channels: int, iq: bool = False) -> Samples:
+    """`block` as contiguous, writable floats of the same shape, complex if `iq`. It is copied only if it must be."""
     samples = as_array(block)
-    if samples.dtype.kind == "c":
-        raise SignalError("complex (I/Q) samples are not supported: streambss works on real signals")
-    if samples.dtype.kind not in "fiu":
+    if (samples.dtype.kind == "c") != iq:
+        raise SignalError("I/Q samples must be complex" if iq else "these samples are complex, which needs iq=True")
+    if samples.dtype.kind not in "cfiu":
         raise SignalError(f"samples must be floats or integer PCM, not {samples.dtype}")
     if samples.shape[1:] != (channels,) and not (samples.ndim == 1 and channels == 1):
         wanted = "(frames,) or (frames, 1)" if channels == 1 else f"(frames, {channels})"
         raise SignalError(f"samples must have the shape {wanted}, not {samples.shape}")
+    if iq:
+        return np.require(samples, np.complex128 if samples.itemsize > 8 else np.complex64, ["C", "A", "W", "E"])
     if samples.dtype.kind == "f":
         return np.require(samples, np.float64 if samples.itemsize > 4 else np.float32, ["C", "A", "W", "E"])
     if samples.itemsize > 4:
         raise SignalError(f"{samples.dtype} is no PCM format, so its full scale is unknown: convert it to floats")
     full_scale = 2.0 ** (8 * samples.itemsize - 1)
     return np.ascontiguousarray(samples / full_scale - (samples.dtype.kind == "u"), np.float32)
+
+
+def flat(block: Samples) -> Samples:
+    """A view of a contiguous block as the signal path takes it: interleaved, with I and Q as two channels."""
+    return block.reshape(-1).view(block.real.dtype)

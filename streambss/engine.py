@@ -1,7 +1,7 @@
 """What the streaming `Inverter` and the offline `Restorer` have in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from dataclasses import astuple, replace
 from os import PathLike
 
 import numpy as np
@@ -15,7 +15,7 @@ from streambss.path.signal_path import SignalPath
 from streambss.settings import Settings
 from streambss.stages.rails import Rails
 from streambss.stages.wraps import Wraps
-from streambss.status import ChannelStatus, Status
+from streambss.status import ChannelStatus, Counters, Status
 
 
 class Engine(ABC):
@@ -26,14 +26,14 @@ class Engine(ABC):
 
     def __init__(self, settings: Settings, offline: bool) -> None:
         self.settings, self.frozen = settings, False
-        self._model = models.named(settings.model)
+        self._model = models.named(settings.model, settings.iq)
         self._layout = self._model.layout(settings, offline)
         self._learner = Learner(self._model, settings, self._layout, None)
         self._path = self._new_path()
 
     @property
     def status(self) -> Status:
-        size = self._layout.group
+        size, parts = self._layout.group, 1 + self.settings.iq
         findings = [finding for finding in self._findings for _ in range(size)]
         channels = tuple(
             ChannelStatus(
@@ -41,9 +41,9 @@ class Engine(ABC):
                 finding.reason,
                 self._distortion_db(finding, channel),
                 *self._gains_of(channel),
-                replace(self._path.counters(channel), changes=finding.changes),
+                replace(self._counters(channel), changes=finding.changes),
             )
-            for channel, finding in enumerate(findings)
+            for channel, finding in list(enumerate(findings))[::parts]
         )
         return Status.of(channels, self._path.window().count)
 
@@ -74,6 +74,15 @@ class Engine(ABC):
     @property
     def _findings(self) -> tuple[Finding, ...]:
         return self._learner.findings
+
+    def _counters(self, channel: int) -> Counters:
+        """I and Q count as half a sample each."""
+        own = self._path.counters(channel)
+        return (
+            Counters(*((n + 1) // 2 for n in astuple(own + self._path.counters(channel + 1))))
+            if self.settings.iq
+            else own
+        )
 
     def _distortion_db(self, finding: Finding, channel: int) -> float | None:
         """The learner knows what a curve or a filter undoes, but only the path what was rebuilt."""

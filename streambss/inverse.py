@@ -6,11 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from streambss.numerics import Floats
+from streambss.numerics import Floats, Numbers
 from streambss.numerics.curve import Curve
+from streambss.numerics.envelope import Envelope
 from streambss.settings import MAX_TAPS
 from streambss.stages.chain import Chain
 from streambss.stages.curves import Curves
+from streambss.stages.envelope import EnvelopeGain
+from streambss.stages.filter import ComplexFilter
+from streambss.stages.rails import Rails
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,7 @@ class Inverse:
     """Input on these was clipped, and if they are smeared, also beyond them."""
     noise: float = 0.0
     """The standard deviation of what was added to the input after the curve, rounding included."""
-    taps: Floats | None = None
+    taps: Numbers | None = None
     """w, the filter after the curve."""
     lead: int = 0
     """The index of the tap at zero delay: those before it look ahead, so it is at most the latency."""
@@ -47,32 +51,44 @@ class Inverse:
     """With an equaliser: where its output cannot have been."""
     wrapped: bool = False
     """Whether overload wrapped round at full scale, as in an integer format."""
+    envelope: Envelope | None = None
+    """For I/Q, in place of `curve`: the complex gain by each sample's power. `taps` are then complex too."""
+    samples_per_symbol: int = 0
+    """If the output is symbols. One is at every frame that this divides."""
 
     @classmethod
     def of(cls, chain: Chain) -> tuple[Self, ...]:
-        """One for each channel that `chain` serves."""
+        """One for each channel that `chain` serves. I and Q are one."""
+        if gain := chain.find(EnvelopeGain):
+            stage, rails = chain.find(ComplexFilter) or ComplexFilter.identity(2), chain.find(Rails) or Rails()
+            taps, spacing = None if stage.is_identity else stage.taps, chain.spacing
+            return (
+                cls(envelope=gain.envelope, rails=rails.bounds, taps=taps, lead=stage.lead, samples_per_symbol=spacing),
+            )
         parts = [dict(chain.saved(channel)) for channel in range(len(chain[Curves].curves))]
         return tuple(cls(curve=Curve(each.pop("knots"), each.pop("values")), **each) for each in parts)
 
     @property
-    def response(self) -> Floats | None:
+    def response(self) -> Numbers | None:
         """The filter's impulse response on a fixed axis: `2 * MAX_TAPS` long, with zero delay in the middle."""
         if self.taps is None:
             return None
-        response = np.zeros(2 * MAX_TAPS)
+        response = np.zeros(2 * MAX_TAPS, self.taps.dtype)
         response[MAX_TAPS - self.lead :][: len(self.taps)] = self.taps
         return response
 
     @property
-    def system(self) -> Floats | None:
+    def system(self) -> Numbers | None:
         """h, the filter that `taps` undo, on the axis of `response`."""
         if self.response is None:
             return None
-        return np.fft.irfft(1 / np.fft.rfft(self.response))
+        system = np.fft.ifft(1 / np.fft.fft(self.response))
+        return system if self.envelope else system.real
 
     @property
     def is_identity(self) -> bool:
         untouched = (
             self.taps is None and self.mix is None and not self.coupling and not (self.equaliser[0] or self.wrapped)
         )
-        return untouched and self.curve.is_identity and not np.isfinite(self.rails).any()
+        straight = self.curve.is_identity and (not self.envelope or self.envelope.is_identity)
+        return untouched and straight and not np.isfinite(self.rails).any()

@@ -8,7 +8,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streambss.blocks import as_floats
+from streambss.blocks import as_floats, flat
 from streambss.engine import Engine
 from streambss.errors import SettingError
 from streambss.learn.background import Background
@@ -41,15 +41,16 @@ class Inverter(Engine):
         rate: float,
         channels: int = 1,
         background: bool = False,
+        iq: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(Settings(model, rate, channels, **options), offline=False)
+        super().__init__(Settings(model, rate, channels, iq=iq, **options), offline=False)
         self._applied = self._learner.findings
         self._bypassed = tuple(replace(finding, changes=-1) for finding in self._applied)
         self._bypass = False
         self._count = 0
         self._due = 0  # the frame count at which `_attend` next has something to do
-        self._last: Samples = np.empty((0, channels) if channels > 1 else 0)
+        self._last: Samples = np.empty((0, channels) if channels > 1 else 0, complex if iq else float)
         self._background: Background | None = None
         if background:
             self.warm_up()
@@ -62,17 +63,17 @@ class Inverter(Engine):
 
     def process(self, block: ArrayLike) -> Samples:
         """Restore `block`, of shape `(frames,)` or `(frames, channels)`, and return as many frames."""
-        channels = self.settings.channels
+        channels, iq = self.settings.channels, self.settings.iq
         # In small blocks the checks cost more than the signal path, so the usual case takes the fewest.
         usual = type(block) is np.ndarray and (block.dtype is FLOAT32 or block.dtype is FLOAT64) and block.flags.carray
         samples: Samples = block  # type: ignore[assignment]
-        if not (usual and (channels == 1 if samples.ndim == 1 else samples.shape[1:] == (channels,))):
-            samples = as_floats(block, channels)
+        if iq or not (usual and (channels == 1 if samples.ndim == 1 else samples.shape[1:] == (channels,))):
+            samples = as_floats(block, channels, iq)
         self._last = out = np.empty(samples.shape, samples.dtype)
-        source, sink = (samples, out) if samples.ndim == 1 else (samples.ravel(), out.ravel())
+        source, sink = (samples, out) if samples.ndim == 1 and not iq else (flat(samples), flat(out))
         end = self._count + len(samples)
         while (due := self._due) < end:
-            size = max(0, due - self._count) * channels
+            size = max(0, due - self._count) * self._path.channels
             self._path.process(source[:size], sink[:size])
             source, sink, self._count = source[size:], sink[size:], max(due, self._count)
             self._attend()
@@ -83,7 +84,7 @@ class Inverter(Engine):
     def flush(self) -> Samples:
         """The last `latency` frames, in the shape and type of the last block."""
         out = np.empty((self.latency, *self._last.shape[1:]), self._last.dtype)
-        self._path.flush(out.ravel())
+        self._path.flush(flat(out))
         return out
 
     @property
@@ -110,7 +111,7 @@ class Inverter(Engine):
         """Compile, or load from the cache, everything that a stream will need."""
         path = self._new_path()
         for kind in (FLOAT32, FLOAT64):
-            samples = np.zeros(self.settings.channels, kind)
+            samples = np.zeros(self.settings.width, kind)
             path.process(samples, samples)
             path.flush(samples)
         warm_up(self._model, self.settings)

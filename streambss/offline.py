@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from typing import BinaryIO, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streambss.blocks import as_array, as_floats
+from streambss.blocks import as_array, as_floats, flat
 from streambss.engine import Engine
 from streambss.errors import SignalError
 from streambss.learn.publisher import Finding
@@ -24,6 +25,9 @@ from streambss.path.level import ceiling_of, gain_for, resting_point
 from streambss.path.signal_path import Mapper, SignalPath
 from streambss.settings import MAX_CHANNELS, Options, Settings
 from streambss.stages.curves import Curves
+from streambss.stages.equaliser import Equaliser
+from streambss.stages.rails import Rails
+from streambss.stages.wraps import Wraps
 
 BLOCK_SAMPLES = 1 << 16
 STRETCH = 60_000  # frames that the models learn from side by side
@@ -38,21 +42,37 @@ class Restorer(Engine):
     If the system changes, `status`, `inverse` and `save_state` speak of the distortion that lasts the longest.
     """
 
-    def __init__(self, model: str = "curve", *, rate: float, channels: int = 1, **options: Unpack[Options]) -> None:
-        super().__init__(Settings(model, rate, channels, **options), offline=True)
+    def __init__(
+        self, model: str = "curve", *, rate: float, channels: int = 1, iq: bool = False, **options: Unpack[Options]
+    ) -> None:
+        """It sees from the samples whether they are complex, so `iq` is needed only to load a state before that."""
+        self._set_up(Settings(model, rate, channels, iq=iq, **options))
+
+    def _set_up(self, settings: Settings) -> None:
+        super().__init__(settings, offline=True)
         self._restart(None)
-        self._gains, self._lowest = np.ones((2, channels))
+        self._gains, self._lowest = np.ones((2, settings.width))
+
+    def _frames(self, blocks: Iterable[ArrayLike]) -> Iterator[Samples]:
+        """As (frames, real channels)."""
+        blocks = iter(blocks)
+        head = [as_array(block) for block in islice(blocks, 1)]
+        if any(map(np.iscomplexobj, head)) and not (self.settings.iq or self._start or self.frozen):
+            self._set_up(replace(self.settings, iq=True))
+        channels, iq, width = self.settings.channels, self.settings.iq, self.settings.width
+        return (flat(as_floats(block, channels, iq)).reshape(-1, width) for block in chain(head, blocks))
 
     def learn(self, blocks: Iterable[ArrayLike]) -> None:
         """Read the recording through, and note which inverse suits each stretch of it."""
         if self.frozen:
             return
+        frames = self._frames(blocks)
         self._restart(self._start)
-        channels = self.settings.channels
+        channels = self.settings.width
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             mapper = pool.map if len(self._timelines) > 1 else map
-            for block in blocks:
-                samples = as_floats(block, channels).ravel()
+            for block in frames:
+                samples = block.ravel()
                 while len(samples):
                     size = (STRETCH - self._path.window().count % STRETCH) * channels
                     self._path.listen(samples[:size])
@@ -64,16 +84,19 @@ class Restorer(Engine):
             self._note()
             self._lead()
 
-    def render(self, blocks: Iterable[ArrayLike], spool: BinaryIO | None = None) -> Iterator[Floats]:
+    def render(self, blocks: Iterable[ArrayLike], spool: BinaryIO | None = None) -> Iterator[Samples]:
         """Apply what was learned, and yield the result as `(frames, channels)`, aligned with the input.
 
         The gain is known only at the end, so the result waits in `spool`: a temporary file, or else memory.
         """
-        spool, channels = io.BytesIO() if spool is None else spool, self.settings.channels
+        for block in self._scaled(self._frames(blocks), io.BytesIO() if spool is None else spool):
+            yield block.view(complex) if self.settings.iq else block
+
+    def _scaled(self, floats: Iterable[Samples], spool: BinaryIO) -> Iterator[Floats]:
+        channels = self.settings.width
         spool.seek(0)
         spool.truncate()
         lows, highs = np.full(channels, np.inf), np.full(channels, -np.inf)
-        floats = (as_floats(block, channels) for block in blocks)
         heard = Loudness(self.settings.rate, channels) if self.settings.keep_loudness else None
         for block in self._unscaled(self._metered(floats, heard) if heard else floats):
             lows, highs = np.minimum(lows, [c.min() for c in block.T]), np.maximum(highs, [c.max() for c in block.T])
@@ -82,9 +105,8 @@ class Restorer(Engine):
             return
         peaks, headroom, result = self._path.input_peaks, self.settings.headroom, partial(_spooled, spool, channels)
         ceiling = ceiling_of(self.settings, float(peaks.max()))
-        rests = np.array(
-            [resting_point(each.rest, peak, ceiling) for each, peak in zip(self.inverse, peaks, strict=True)]
-        )
+        chains = [finding.chain for finding in self._findings for _ in range(self._layout.group)]
+        rests = np.array([resting_point(each.rest, peak, ceiling) for each, peak in zip(chains, peaks, strict=True)])
         if heard:
             limiter = Limiter.reaching(heard.lufs, result, self.settings.rate, ceiling, rests)
             yield from (headroom * block + (1 - headroom) * rests for block in limiter.process(result()))
@@ -170,7 +192,9 @@ def _leading(timeline: Timeline, frames: int) -> Finding:
     if len(timeline) == 1 or not undone:
         return last
     lead, share = max(undone, key=lambda pair: pair[0])[1], sum(length for length, _ in undone) / frames
-    everywhere = share > 0.995 or lead.chain[Curves].is_identity  # rails act on few of the frames that they watch
+    everywhere = share > 0.995 or all(
+        stage.is_identity or isinstance(stage, Rails | Wraps | Equaliser) for stage in lead.chain.stages
+    )  # rails act on few of the frames that they watch
     reason = lead.reason if everywhere else f"{lead.reason}, in {max(share, 0.01):.0%} of the recording"
     return replace(lead, state="settled", reason=reason, changes=last.changes)
 
@@ -200,8 +224,9 @@ def invert(samples: ArrayLike, *, rate: float, model: str = "curve", **options: 
     shape = samples.shape
     if len(shape) not in (1, 2) or not 1 <= math.prod(shape[1:]) <= MAX_CHANNELS:
         raise SignalError(f"samples must be (frames,) or (frames, channels), 1 to {MAX_CHANNELS} of them, not {shape}")
-    restorer = Restorer(model, rate=rate, channels=math.prod(shape[1:]), **options)
-    signal = as_floats(samples, restorer.settings.channels)
+    iq = np.iscomplexobj(samples)
+    restorer = Restorer(model, rate=rate, channels=math.prod(shape[1:]), iq=iq, **options)
+    signal = as_floats(samples, restorer.settings.channels, iq)
     restorer.learn([signal])
     out, at = np.empty(signal.size, signal.dtype), 0
     for block in restorer.render([signal]):

@@ -11,6 +11,7 @@ MAX_CHANNELS = 64
 MAX_MIXED_CHANNELS = 16
 MIN_RATE, MAX_RATE = 1, 1e9
 MAX_TAPS = 512
+MAX_SPACING = 8  # samples a symbol
 MIN_WINDOW, MAX_WINDOW = 256, 1 << 20
 MAX_HEADROOM_DB = 120
 
@@ -31,6 +32,7 @@ class Options(TypedDict, total=False):
     step: float | None
     window: int | None
     start: str | None
+    samples_per_symbol: int | None
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ class Settings:
     """The most samples of a channel that one fit looks at."""
     start: str | None = None
     """The first curve of `wiener` and `pnl`: the Gaussianizing map, or the identity."""
+    samples_per_symbol: int | None = None
+    """Overrides what `wiener` finds."""
+    iq: bool = False
+    """The samples are complex."""
 
     def __post_init__(self) -> None:
         within("rate", self.rate, MIN_RATE, MAX_RATE)
@@ -70,6 +76,7 @@ class Settings:
             ("ceiling", 1e-12, math.inf, Real),
             ("max_boost_db", 0, MAX_HEADROOM_DB, Real),
             ("taps", 1, MAX_TAPS, Integral),
+            ("samples_per_symbol", 1, MAX_SPACING, Integral),
             ("step", 1e-6, 10, Real),
             ("window", MIN_WINDOW, MAX_WINDOW, Integral),
         ):
@@ -78,6 +85,11 @@ class Settings:
         for name, choices in (("update", UPDATES), ("start", STARTS)):
             if getattr(self, name) not in (None, *choices):
                 raise SettingError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")
+
+    @property
+    def width(self) -> int:
+        """The real numbers in a frame. Inside, I and Q are two channels."""
+        return self.channels * (1 + self.iq)
 
     @property
     def headroom(self) -> float:
@@ -97,7 +109,7 @@ class Settings:
         """Raise if the user set any of `names`, which this model would ignore."""
         for name in names:
             if getattr(self, name) not in (None, False):
-                raise SettingError(f"{name} does not apply to the {self.model} model")
+                raise SettingError(f"{name} does not apply to the {self.model} model{' on I/Q' * self.iq}")
 
 
 def within(name: str, value: float, low: float, high: float, kind: type = Real) -> None:

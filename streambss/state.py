@@ -17,7 +17,7 @@ from streambss.path.layout import Layout
 from streambss.settings import MAX_RATE, MIN_RATE, Settings
 from streambss.stages.base import Saved, numbers, require
 from streambss.stages.chain import Chain
-from streambss.stages.filter import Filter
+from streambss.stages.filter import ComplexFilter, Filter
 from streambss.stages.matrix import Matrix
 from streambss.stages.rails import NO_RAILS
 from streambss.status import STATES
@@ -30,11 +30,13 @@ _SINCE_VERSION_2 = {"share": 0, "release": 0, "wrapped": False, "equaliser": (0,
 
 
 def save(path: str | os.PathLike[str], settings: Settings, findings: Sequence[Finding]) -> None:
-    header = {"format": FORMAT, "version": VERSION, "model": settings.model, "rate": float(settings.rate)}
+    header = {"format": FORMAT, "version": VERSION, "model": settings.model, "rate": float(settings.rate)} | (
+        {"iq": True} if settings.iq else {}
+    )
     arrays: dict[str, Any] = {}
     channels: list[dict[str, Any]] = []
     for finding in findings:
-        for own in range(settings.channels // len(findings)):
+        for own in range(settings.width // len(findings)):
             parts = {**_ABSENT, **finding.chain.saved(own)}
             arrays |= {
                 f"{name}_{len(channels)}": np.asarray(part, "<f8") for name, part in parts.items() if np.ndim(part)
@@ -60,8 +62,12 @@ def load(path: str | os.PathLike[str], settings: Settings, layout: Layout) -> li
         header, channels = _read(Path(path))
         if (model := header["model"]) != settings.model:
             raise StateError(f"{path} holds a state of the {model} model, not of {settings.model}")
-        if len(channels) != settings.channels:
-            raise StateError(f"{path} holds a state for {len(channels)} channel(s), not for {settings.channels}")
+        if (iq := bool(header.get("iq"))) != settings.iq:
+            raise StateError(f"{path} holds a state for {'complex (I/Q)' if iq else 'real'} samples, and these are not")
+        if len(channels) != settings.width:
+            raise StateError(
+                f"{path} holds a state for {len(channels) // (1 + iq)} channel(s), not for {settings.channels}"
+            )
         rate = float(header["rate"])
         require(MIN_RATE <= rate <= MAX_RATE, "its rate is out of range")
         groups = [channels[first : first + layout.group] for first in range(0, len(channels), layout.group)]
@@ -100,8 +106,10 @@ def _finding(channels: Sequence[Saved], layout: Layout, ratio: float) -> Finding
     """`ratio` is that of the saved rate to the stream's."""
     chain, first = Chain.restored(layout.stages, channels), channels[0]
     chain = chain.using(*(stage.resampled(ratio) for stage in chain.stages if ratio != 1))
-    for name, kind in ("taps", Filter), ("mix", Matrix):
-        require(name not in first or kind in layout.stages, f"it has {name}, for which its model has no stage")
+    for name, kinds in ("taps", {Filter, ComplexFilter}), ("mix", {Matrix}):
+        require(
+            name not in first or not kinds.isdisjoint(layout.stages), f"it has {name}, for which its model has no stage"
+        )
     require(first["state"] in STATES, "a channel's state is unknown")
     known = all(channel["distortion_db"] is not None for channel in channels)
     distortion = tuple(float(numbers(channel, "distortion_db")) for channel in channels) if known else None

@@ -30,6 +30,9 @@ Headroom = Annotated[
 Ceiling = Annotated[
     float | None, flag("--ceiling", "PEAK", MODEL, "No sample passes this. inf lifts it, for float output.")
 ]
+SamplesPerSymbol = Annotated[
+    int | None, flag("--samples-per-symbol", "N", MODEL, "For wiener, in place of the number that it finds.")
+]
 MaxBoost = Annotated[
     float | None, flag("--max-boost", "DB", MODEL, "The most over the input's peak so far (default: 6 for a card).")
 ]
@@ -42,7 +45,13 @@ Channels = Annotated[
     int | None, flag("--channels", "N", SAMPLES, "Of bare samples (default 1) or a sound card (up to 2).")
 ]
 Format = Annotated[
-    str | None, flag("--format", "TYPE", SAMPLES, "Of bare samples: f32, f64, s16, s24 or s32, little-endian.")
+    str | None,
+    flag(
+        "--format",
+        "TYPE",
+        SAMPLES,
+        "Of bare samples: f32, f64, s8, u8, s16, s24, s32; for I/Q cf32, cf64, cs16, cs8, cu8.",
+    ),
 ]
 OutFormat = Annotated[
     str | None, flag("--out-format", "TYPE", SAMPLES, "Of the output. By default it never has less depth.")

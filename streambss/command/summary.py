@@ -56,7 +56,7 @@ def _shape(stats: Stats) -> str:
 
 def _strength(status: ChannelStatus) -> str:
     if status.distortion_db is None:
-        found = "none undone"
+        found = "clipping only" if status.counters.rebuilt else "none undone"
     else:
         found = f"the input's SDR was about {status.distortion_db:.1f} dB"
     now, lowest = (f"{decibels(gain) or 0:+.1f} dB" for gain in (status.gain, status.lowest_gain))

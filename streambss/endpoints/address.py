@@ -39,7 +39,7 @@ class Address:
                 if scheme["kind"] not in SOCKETS or scheme["transport"] not in ("tcp", "ipc"):
                     raise SettingError(f"{text}: a socket is pull, sub, push or pub, then +tcp:// or +ipc://")
                 return cls(text, scheme["kind"], head.partition("+")[2], _options(query))
-        path = Path(name)
+        path = Path(name := re.sub(r"\.sigmf-data$", ".sigmf-meta", name))  # one recording, by one name
         return cls(name, "pipe" if path.is_fifo() or path.is_char_device() else "file", name)
 
     @property

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from streambss.endpoints.address import Address
 from streambss.endpoints.losses import Losses
 from streambss.endpoints.pcm import ENCODINGS, Encoding, deepened
-from streambss.endpoints.setup import Setup
+from streambss.endpoints.setup import FORMATS, Setup
 from streambss.errors import SettingError, StreambssError
 from streambss.numerics import Samples
 from streambss.settings import MAX_CHANNELS
@@ -21,6 +21,7 @@ PATIENCE = round(GRACE_SECONDS / POLL_SECONDS)  # the same, in waits
 BLOCK_SAMPLES = 1 << 16  # what a file gives at a time
 PLAIN_SPEAKERS = (0, 0b100, 0b11)  # masks that say nothing: none, mono and stereo
 SPEAKERS, AMBISONIC = "the channel mask", "the Ambisonic subformat"
+SIGMF = "the SigMF description"
 
 
 class EndpointError(StreambssError):
@@ -39,6 +40,8 @@ class Metadata:
     """The loudspeakers that the channels feed, as WAV's channel mask."""
     ambisonic: bool = False
     """The channels are B-format."""
+    sigmf: str = ""
+    """A SigMF recording's description, as JSON."""
     unread: tuple[str, ...] = ()
     """The names of what no output can take over."""
 
@@ -46,7 +49,7 @@ class Metadata:
         """Everything, as a user would call it. A list of tags goes by the tags in it."""
         chunks = [chunk_name(key) for key, body in self.chunks if not (self.tags and body.startswith(b"INFO"))]
         layout = [AMBISONIC] if self.ambisonic else [] if self.speakers in PLAIN_SPEAKERS else [SPEAKERS]
-        return [*self.tags, *chunks, *layout, *self.unread]
+        return [*self.tags, *chunks, *layout, *[SIGMF] * bool(self.sigmf), *self.unread]
 
     def lacking(self, *names: str) -> Metadata:
         return replace(self, unread=tuple(dict.fromkeys((*self.unread, *names))))
@@ -92,6 +95,10 @@ class Stream:
         if self.rate != int(self.rate):
             raise SettingError(f"a sound file cannot hold a rate of {self.rate:g} Hz: write .npy or .raw")
         return int(self.rate)
+
+    def check_real(self, sink: str) -> None:
+        if self.encoding.iq:
+            raise SettingError(f"{sink} cannot hold complex (I/Q) samples: write .sigmf-meta, .cf32 or .npy")
 
     def check_joins(self, following: Stream, name: str) -> None:
         """Refuse to go on with a stream whose frames mean something else."""
@@ -187,11 +194,17 @@ def bare_stream(name: str, setup: Setup) -> Stream:
 
 def bare_encoding(setup: Setup, stream: Stream) -> Encoding:
     """How to write bare samples: as the user says, or else as the smallest float that holds the input."""
-    return ENCODINGS[setup.out_format or setup.format or ("f32" if stream.encoding.bits <= 24 else "f64")]
+    iq = stream.encoding.iq
+    encoding = ENCODINGS[setup.out_format or setup.format or f"{'c' * iq}f{8 * stream.encoding.floats.itemsize}"]
+    if encoding.iq != iq:
+        raise SettingError(f"the input is {'complex (I/Q)' if iq else 'real'}, and {encoding.name} is not")
+    return encoding
 
 
 def file_encoding(setup: Setup, stream: Stream) -> Encoding:
     """How to write a sound file: as the user says, or else with no less depth than the input."""
+    if setup.out_format not in (None, *FORMATS):
+        raise SettingError(f"a sound file is not written as {setup.out_format}: use one of {', '.join(FORMATS)}")
     return ENCODINGS[setup.out_format] if setup.out_format else deepened(stream.encoding)
 
 

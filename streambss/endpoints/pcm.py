@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,14 @@ class Encoding:
     """The bytes of one sample, or 0 for a lossy codec."""
     bits: int
     """The widest integers that it holds exactly."""
+    part: Encoding | None = None
+    """If it is complex: that of I, and of the Q that follows it."""
+    zero: float = 0
+    """The code of a bare byte that stands for 0."""
+
+    @property
+    def iq(self) -> bool:
+        return self.part is not None
 
     @cached_property
     def is_float(self) -> bool:
@@ -32,11 +40,20 @@ class Encoding:
         """The smallest float type that holds it."""
         return np.dtype(np.float32) if self.bits <= 24 else np.dtype(np.float64)
 
+    @cached_property
+    def numbers(self) -> np.dtype[np.inexact]:
+        """Likewise, and complex if it is."""
+        return np.result_type(self.floats, np.complex64) if self.iq else self.floats
+
     def decode(self, data: Bytes, channels: int) -> Samples:
         """Little-endian whole frames as `(frames, channels)`."""
         samples: Samples
-        if self.is_float:
+        if self.part:
+            samples = self.part.decode(data, 2 * channels).view(self.numbers)
+        elif self.is_float:
             samples = np.frombuffer(bytearray(data), self.floats)  # a copy, so that it is aligned and writable
+        elif self.bits == 8:
+            samples = (np.frombuffer(data, "u1" if self.zero else "i1").astype(np.float32) - self.zero) / 128
         elif self.size == 1:
             samples = self._table[np.frombuffer(data, np.uint8)]
         else:
@@ -45,6 +62,12 @@ class Encoding:
         return samples.reshape(-1, channels)
 
     def encode(self, block: Samples) -> bytes:
+        if self.part:
+            return self.part.encode(np.ascontiguousarray(block, self.numbers).view(self.floats))
+        if self.bits == 8:
+            lowest = 0 if self.zero else -128
+            codes: Samples = np.rint(128 * block + self.zero).clip(lowest, lowest + 255).astype(np.int16)
+            return codes.astype("u1").tobytes()
         if self.is_float:
             return block.astype(self.floats, copy=False).tobytes()
         codes = self.codes(block)
@@ -76,7 +99,8 @@ def _widened(data: Bytes) -> Samples:
 ENCODINGS = {
     encoding.name: encoding
     for encoding in (
-        Encoding("u8", "PCM_U8", 1, 8),
+        Encoding("s8", "PCM_S8", 1, 8),
+        Encoding("u8", "PCM_U8", 1, 8, zero=128),
         Encoding("ulaw", "ULAW", 1, 16),
         Encoding("alaw", "ALAW", 1, 16),
         Encoding("s16", "PCM_16", 2, 16),
@@ -85,6 +109,11 @@ ENCODINGS = {
         Encoding("f32", "FLOAT", 4, 24),
         Encoding("f64", "DOUBLE", 8, 53),
     )
+}
+# A receiver's unsigned bytes lie either side of zero, which has no code.
+_PARTS = [*(ENCODINGS[name] for name in ("f32", "f64", "s16", "s8")), replace(ENCODINGS["u8"], zero=127.5)]
+ENCODINGS |= {
+    f"c{part.name}": Encoding(f"c{part.name}", part.subtype, 2 * part.size, part.bits, part) for part in _PARTS
 }
 
 

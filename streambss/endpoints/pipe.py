@@ -92,7 +92,7 @@ class PipeOut(Sink):
     def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
         super().__init__(address)
         self.name = "standard output" if address.target == "-" else self.name
-        if setup.format:
+        if setup.format or stream.encoding.iq:
             self.encoding, self._header = bare_encoding(setup, stream), b""
             self.notes += stream.metadata.dropped()
         else:

@@ -6,7 +6,8 @@ from streambss.errors import SettingError
 from streambss.settings import MAX_CHANNELS, MAX_RATE, MIN_RATE, within
 
 FORMATS = ("s16", "s24", "s32", "f32", "f64")
-COMPLEX_FORMATS = ("c64", "c128", "cf32", "cf64", "cs16", "cu8", "fc32", "sc16", "complex", "complex64", "iq")
+BARE_FORMATS = (*FORMATS, "s8", "u8", "cf32", "cf64", "cs16", "cs8", "cu8")
+"""The others are not for sound files."""
 MAX_BLOCK = 1 << 16
 MAX_BACKLOG_MS = 60_000
 BACKLOG_MS = 250.0  # more than one of GNU Radio's messages, which last 170 ms at 48 kHz
@@ -39,10 +40,8 @@ class Setup:
             if getattr(self, name) is not None:
                 within(name, getattr(self, name), low, high)
         for chosen in (self.format, self.out_format):
-            if chosen in COMPLEX_FORMATS:
-                raise SettingError("complex (I/Q) samples are not supported: streambss works on real signals")
-            if chosen not in (None, *FORMATS):
-                raise SettingError(f"a format is one of {', '.join(FORMATS)}, not {chosen!r}")
+            if chosen not in (None, *BARE_FORMATS):
+                raise SettingError(f"a format is one of {', '.join(BARE_FORMATS)}, not {chosen!r}")
 
     @property
     def backlog(self) -> float:

@@ -37,7 +37,7 @@ class Learner:
         self, model: type[Model], settings: Settings, layout: Layout, start: Sequence[Finding] | None, origin: int = 0
     ) -> None:
         self._origin, size = origin, layout.group
-        self._groups = [slice(first, first + size) for first in range(0, settings.channels, size)]
+        self._groups = [slice(first, first + size) for first in range(0, settings.width, size)]
         self.findings = tuple(start or [Finding(Chain.identity(layout.stages, size))] * len(self._groups))
         self.history: tuple[Step, ...] = ()
         self._trackers = [Tracker(model, settings, layout, finding) for finding in self.findings]
@@ -91,9 +91,11 @@ class Learner:
 
 def _move(old: Inverse, new: Inverse) -> float:
     """The larger of the relative changes in the curve and in the linear part; 1 when they cannot be compared."""
-    knots, worst = new.curve.knots, 0.0
+    curves, worst = (np.interp(new.curve.knots, old.curve.knots, old.curve.values), new.curve.values), 0.0
+    if old.envelope and new.envelope:
+        curves = np.interp(new.envelope.powers, old.envelope.powers, old.envelope.gains), new.envelope.gains
     for before, after in (
-        (np.interp(knots, old.curve.knots, old.curve.values), new.curve.values),
+        curves,
         (old.mix, new.mix),
         (old.response, new.response),
     ):

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+from streambss.learn import steady
 from streambss.learn.criterion import Fit
 from streambss.learn.excerpts import Excerpts
 from streambss.learn.solver import solve
@@ -43,6 +44,8 @@ class Model(ABC):
     """Serves one channel, or all together. It is deterministic and can be pickled."""
 
     source: Source
+    watches: ClassVar[bool] = False
+    """Whether `listen` sees every change, so that the change test need not run."""
     spare: tuple[int, ...] = ()
     """Channels that tell nothing. The learner hears a source of their own on each, so that no fit is singular."""
 
@@ -97,6 +100,13 @@ class Model(ABC):
     @abstractmethod
     def finish(self, chain: Chain, playing: Chain, settled: bool, batch: Batch, survey: Batch) -> Chain:
         """A hypothesis's chain in the units of the output, fit to follow the one that is `playing`."""
+
+    def aligned(self, chain: Chain, reference: Chain, batch: Batch, ahead: int) -> Chain:
+        """A new fit, with the sign and the delay or order of the one before."""
+        return steady.aligned(chain, reference, batch, ahead)
+
+    def distortion_db(self, chain: Chain, survey: Batch) -> tuple[float, ...]:
+        return steady.distortion_db(chain, survey)
 
     def describe(self, chain: Chain, diagnosis: Diagnosis) -> Diagnosis:
         """What to say while a finished `chain` plays."""

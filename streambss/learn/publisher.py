@@ -95,7 +95,7 @@ class Publisher:
             chain,
             diagnosis.state if firm else "learning",
             Finding.reason if chain.is_identity and not firm else diagnosis.reason,
-            steady.distortion_db(chain, survey) if settled else None,
+            model.distortion_db(chain, survey) if settled else None,
             excerpts.since if begins else old.since,
             changes,
             int(batch.starts[-1]),
@@ -103,7 +103,7 @@ class Publisher:
 
     def _outranks(self, model: Model, chain: Chain, batch: Batch) -> bool:
         """Whether the chain in use rests on far more frames than the new one, and suits `batch` about as well."""
-        if self._current or self._frames <= SENIOR * batch.frames:
+        if self._current or self._frames <= SENIOR * batch.frames or model.watches:
             return False
         probe = batch.latest(model.source.firm)
         return not beats(

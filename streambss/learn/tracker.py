@@ -6,7 +6,6 @@ the change test keeps cutting it, and so the data set its length. Hops and the r
 
 from dataclasses import replace
 
-from streambss.learn import steady
 from streambss.learn.change import FEWEST, Change, ChangeTest
 from streambss.learn.criterion import Fit
 from streambss.learn.excerpts import Excerpts
@@ -36,7 +35,7 @@ class Tracker:
         `window.count` is past `due` when a background learner is late. It may be anything, 0 included, when `final`
         says that a recording ends here and deserves the best fit.
         """
-        if self._layout.group > 1 and (spare := self._model.spares(window)) != self._model.spare:
+        if (spare := self._model.spares(window)) != self._model.spare:
             self._employ(self._model, window.count - window.held if spare else window.count, spare)
             self._publisher.doubt()
         now, probe = window.count, self._excerpts.take(window)
@@ -90,8 +89,10 @@ class Tracker:
             self._excerpts.take(window)
             return self._refit(window, final) if source.white else None
 
-        fit = replace(fit, chain=steady.aligned(fit.chain, publisher.reference, batch, self._layout.ahead))
-        self._test = ChangeTest(model, batch, fit) if not diagnosis or diagnosis.lasting else None
+        fit = replace(fit, chain=model.aligned(fit.chain, publisher.reference, batch, self._layout.ahead))
+        self._test = (
+            ChangeTest(model, batch, fit) if (not diagnosis or diagnosis.lasting) and not model.watches else None
+        )
         # If their own fit is near it, frames that the chain in use has not seen have just borne it out.
         chain, near = model.identity, source.white and publisher.is_near(fit.chain, batch)
         if self._test and source.white and not (near or final) and (change := self._test.change()):
@@ -119,7 +120,9 @@ class Tracker:
             rest = min(rest, self._publisher.patience(source))
         if self._publisher.finding.state == "settled" and not self._publisher.finding.distortion_db:
             self._test, rest = None, HOPS // 2 * rest  # rails explain all, and they watch for a change themselves
-        elif not self._test:  # nothing watches, so look again soon, unless that takes a whole search
+        elif not (
+            self._test or (self._model.watches and self._fit)
+        ):  # nothing watches, so look again soon, unless that takes a whole search
             rest = min(rest, source.longest_hop * (THINNING if searched and source.white else 1))
             if source.white:  # the oldest frames go first: they may be left over from before a change
                 self._excerpts.forget(max(since + (now - since) // HOPS, now + min(0, rest - source.firm)), window)

@@ -72,7 +72,7 @@ class SoundCurve(Model):
 
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
-        settings.refuse("update", "taps", "step", "start")
+        settings.refuse("update", "taps", "step", "start", "samples_per_symbol")
         if settings.keep_loudness and not RATES[0] <= settings.rate <= RATES[1]:
             raise SettingError(f"keep_loudness is for sound, at a rate from {RATES[0]:,} to {RATES[1]:,} Hz")
         allowed = settings.latency_bound(int(LATENCY_SECONDS * settings.rate))

@@ -3,38 +3,46 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from streambss.learn import sfd
 from streambss.learn.criterion import Fit
+from streambss.learn.excerpts import Excerpts
 from streambss.learn.model import Diagnosis
 from streambss.learn.solver import solve
 from streambss.models import taps
-from streambss.models.assumptions import beats, loudness_moves
-from streambss.models.independence import PROBE, IndependenceModel
+from streambss.models.assumptions import beats, dependence, loudness_moves
+from streambss.models.independence import NEGLIGIBLE, PROBE, IndependenceModel
+from streambss.models.link import spacings
+from streambss.models.radio import run_of
+from streambss.models.symbols import FADE, Symbols, look_ahead, search
 from streambss.numerics import Signal
 from streambss.numerics.batch import Batch
 from streambss.path.layout import Layout
-from streambss.settings import MAX_TAPS, Settings
+from streambss.settings import Settings
 from streambss.sources.independent import FAINT
 from streambss.stages.chain import Chain
 from streambss.stages.curves import Curves
 from streambss.stages.filter import Filter
 
-LATENCY, FADE = 32, 128  # frames
 INVISIBLE = 0.042  # with a smaller visible share, the estimator's bias outweighs all that shows of the curve
 SHARP = 3.0  # an output with less information may still be a sum of two samples, however independent it seems
 # What linear prediction leaves of the power of tones, and of what may be music until a longer look tells.
 TONAL, COLOURED = 0.003, 0.1
+FLATTEST = 1.77  # the kurtosis of a uniform density is 1.8, and only clusters at the ends make it less
+BETTER = 0.9  # of the EVM that independence leaves: deciding on symbols must leave less
 
 _SOUND = Diagnosis(
     "unidentifiable",
     "this is like speech or music, and wiener whitens its source, so it passes unchanged: use the curve model",
     lasting=False,
 )
+_OVERSAMPLED = Diagnosis("unidentifiable", "there are several samples a symbol, but no filter shows an alphabet", False)
 _PULSE = Diagnosis("unidentifiable", "this beats like a pulse, and no filter makes its samples independent", False)
 
 
 class Wiener(IndependenceModel):
-    faint = FAINT
+    faint, _alphabet = FAINT, ""
     unproven = Diagnosis("unidentifiable", "the filter does too little for a curve to show, or the source is Gaussian")
     settled = Diagnosis("settled", "a curve and a filter make the samples independent")
     independent = Diagnosis(
@@ -47,7 +55,31 @@ class Wiener(IndependenceModel):
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         settings.refuse("keep_loudness")
-        return Layout((Curves, Filter), 1, cls.source_for(settings, 1).memory, FADE, ahead=_look_ahead(settings))
+        return Layout((Curves, Filter), 1, cls.source_for(settings, 1).memory, FADE, ahead=look_ahead(settings))
+
+    def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:
+        """Symbols have a model of their own, if that does better on them."""
+        settings, (x, start) = self.settings, run_of(batch)
+        if not settings.samples_per_symbol and (self._by_sfd or settings.taps):
+            return super().fit(batch, before, excerpts, final)
+        spacing = settings.samples_per_symbol or (1 if before and before.frames >= PROBE else max(spacings(x)))
+        fit, diagnosis = (
+            (Fit(self.identity), _OVERSAMPLED) if spacing > 1 else super().fit(batch, before, excerpts, final)
+        )
+        if diagnosis:
+            y = x[-PROBE:] - x[-PROBE:].mean()
+        elif (before and before.frames >= self.source.firm) or not _may_be_symbols(
+            y := fit.chain.apply(batch.latest(PROBE))[0]
+        ):
+            return fit, None
+        if found := search(x, start, settings):
+            if found.spacing > 1 or found.evm < BETTER * (evm := found.alphabet.evm(y)):
+                return fit, Diagnosis("learning", "the source has an alphabet", successor=_RealSymbols)
+            self._alphabet = f"; they are {replace(found, evm=evm)}"
+        return fit, diagnosis
+
+    def describe(self, chain: Chain, diagnosis: Diagnosis) -> Diagnosis:
+        return diagnosis._replace(reason=diagnosis.reason + self._alphabet)
 
     def whitening(self, x: Signal) -> Filter:
         return taps.predictor(x)
@@ -89,8 +121,14 @@ class Wiener(IndependenceModel):
         return super().finish(chain, playing, settled, batch, survey)
 
     def _reach(self, frames: int) -> taps.Reach:
-        return taps.Reach.of(frames, _look_ahead(self.settings), self.settings.taps)
+        return taps.Reach.of(frames, look_ahead(self.settings), self.settings.taps)
 
 
-def _look_ahead(settings: Settings) -> int:
-    return min(settings.latency_bound(LATENCY), MAX_TAPS // 2)
+def _may_be_symbols(y: Signal) -> bool:
+    """If an output has clusters, or is not yet independent, as a sum of two symbols is not."""
+    squares = np.square(y)
+    return bool(np.square(squares).mean() < FLATTEST * squares.mean() ** 2) or dependence(y[None]) > NEGLIGIBLE
+
+
+class _RealSymbols(Symbols):
+    otherwise = Wiener

@@ -11,3 +11,5 @@ Signal = NDArray[np.float32]
 """(channels, frames) after a curve. Single precision halves the cost of a fit's inner loops."""
 Samples = NDArray[Any]
 """Signal as users hold it: float32, float64 or integer PCM."""
+Numbers = NDArray[Any]
+"""Real or complex."""

@@ -160,8 +160,13 @@ def gain_for(sample: float, rest: float, ceiling: float) -> float:
     return (math.copysign(ceiling * (1 - 2.0**-23), sample) - rest) / (sample - rest)
 
 
+def chosen_ceiling(settings: Settings) -> float:
+    """0 leaves it to the input. I/Q is a measurement, however small."""
+    return settings.ceiling or (math.inf if settings.iq else 0.0)
+
+
 def ceiling_of(settings: Settings, peak: float) -> float:
-    return float(ceiling_for(settings.ceiling or 0.0, settings.boost, peak))
+    return float(ceiling_for(chosen_ceiling(settings), settings.boost, peak))
 
 
 def resting_point(rest: float, peak: float, ceiling: float) -> float:

@@ -11,7 +11,7 @@ from streambss.path import fused
 from streambss.path.colour import Colour
 from streambss.path.fused import NEW, OLD
 from streambss.path.layout import Layout
-from streambss.path.level import LIMITING_SECONDS, RETURN_SECONDS, ceiling_of, gain_for, resting_point
+from streambss.path.level import LIMITING_SECONDS, RETURN_SECONDS, ceiling_of, chosen_ceiling, gain_for, resting_point
 from streambss.path.rebuild import Rebuilder
 from streambss.settings import Settings
 from streambss.stages.base import CHUNK, ROWS, SPREAD, VALUE
@@ -32,7 +32,7 @@ class SignalPath:
     """Applies the installed chains to interleaved samples, and keeps the newest input for the learner."""
 
     def __init__(self, settings: Settings, layout: Layout) -> None:
-        self.layout, self.channels, self._settings = layout, settings.channels, settings
+        self.layout, self.channels, self._settings = layout, settings.width, settings
         self._ring = np.zeros((self.channels, 1 << (layout.memory + CHUNK - 1).bit_length()))
         self._rebuilders = [Rebuilder(settings.rate, layout.rebuild) for _ in range(self.channels) if layout.rebuild]
         self._lanes = np.zeros((2, self.channels), fused.lane(layout.stages))
@@ -41,7 +41,7 @@ class SignalPath:
         guard, fader, level = (self._lanes[NEW][name] for name in ("guard", "fader", "level"))
         guard["silence"] = max(SILENCE_FRAMES, SILENCE_SECONDS * settings.rate)
         fader["length"] = layout.fade
-        level["notice"], level["partners"], level["ceiling"] = layout.level, layout.partners, settings.ceiling or 0
+        level["notice"], level["partners"], level["ceiling"] = layout.level, layout.partners, chosen_ceiling(settings)
         level["top"], level["boost"] = settings.headroom, settings.boost
         seconds = LIMITING_SECONDS if settings.keep_loudness else RETURN_SECONDS
         level["patience"], level["rise"] = np.ceil(np.multiply(seconds, settings.rate))
@@ -52,7 +52,7 @@ class SignalPath:
 
     def process(self, samples: Samples, out: Samples, mapper: Mapper = map) -> None:
         """Fill `out`. Both arrays are flat, contiguous, writable and of one float type."""
-        if not self._colour:
+        if not (self._colour or self._rebuilders):
             fused.through(samples, out, self._lanes, self._signals, self._ring)
             return
         for at in range(0, len(samples), CHUNK * self.channels):

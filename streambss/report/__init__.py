@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 import matplotlib.style
 import numpy as np
 
+from streambss.blocks import as_floats, flat
 from streambss.engine import Engine
 from streambss.numerics import Floats, Samples
 from streambss.numerics.curve import Curve
-from streambss.report import figures
+from streambss.report import figures, radio
 from streambss.report.markup import Markup, page, picture, player, table, tag
 from streambss.report.trace import Trace
 from streambss.status import ChannelStatus, Status
@@ -26,28 +27,31 @@ VERDICTS = {
 class Report:
     """Watches a run in bounded memory. The output is aligned with the input, and never comes ahead of it."""
 
-    def __init__(self, rate: float, channels: int) -> None:
-        self.rate = rate
-        self._input = Trace(rate, channels)
-        self._output = Trace(rate, channels, leader=self._input)
+    def __init__(self, rate: float, channels: int, iq: bool = False) -> None:
+        self.rate, self._channels, self._iq = rate, channels, iq
+        self._input = Trace(rate, channels * (1 + iq))
+        self._output = Trace(rate, channels * (1 + iq), leader=self._input)
 
     def add_input(self, block: Samples) -> None:
-        self._input.add(block)
+        self._input.add(self._real(block))
 
     def add_output(self, block: Samples) -> None:
-        self._output.add(block)
+        self._output.add(self._real(block))
+
+    def _real(self, block: Samples) -> Samples:
+        return flat(as_floats(block, self._channels, self._iq)).reshape(-1, self._input.channels)
 
     def html(self, engine: Engine, *, title: str, counters: Mapping[str, object]) -> str:
         """The page. `engine` is the `Inverter` or `Restorer` that made the output; `counters` are listed as given."""
         with matplotlib.style.context(["default", figures.STYLE]):
-            body = [*self._verdict(engine, title), *self._learned(engine), *self._signals()]
+            body = [*self._verdict(engine, title), *self._learned(engine), *self._signals(engine)]
         if counters:
             rows = [(name, f"{count:,}" if isinstance(count, int) else count) for name, count in counters.items()]
             body += [tag("h2", "Counters"), table(("What", "Count"), rows)]
         return page(f"{title} - streambss", body)
 
     def _verdict(self, engine: Engine, title: str) -> Iterator[Markup]:
-        status, channels = engine.status, self._input.channels
+        status, channels = engine.status, self._channels
         shape = (
             f"{self._input.frames / self.rate:,.2f} s, {self.rate:,.10g} Hz, {channels} channel{'s' * (channels > 1)}"
         )
@@ -66,7 +70,10 @@ class Report:
             yield table(("Channel", "Verdict", "Input's SDR", "Gain"), rows)
 
     def _learned(self, engine: Engine) -> Iterator[Markup]:
-        if not all(inverse.is_identity for inverse in engine.inverse):
+        if any(inverse.envelope and not inverse.envelope.is_identity for inverse in engine.inverse):
+            yield tag("h2", "What was learned")
+            yield picture(radio.amplifier(engine.inverse), "The amplifier's AM/AM and AM/PM")
+        elif not (self._iq or all(inverse.is_identity for inverse in engine.inverse)):
             ranges = [self._range(inverse.curve, channel) for channel, inverse in enumerate(engine.inverse)]
             yield tag("h2", "What was learned")
             learned = figures.learned(engine.inverse, engine.matrix, ranges, self.rate)
@@ -84,16 +91,23 @@ class Report:
         seen = np.array([lows[:, channel].min(), highs[:, channel].max()])
         return seen if curve.is_identity else np.clip(seen, ends[0], ends[1])
 
-    def _signals(self) -> Iterator[Markup]:
+    def _signals(self, engine: Engine) -> Iterator[Markup]:
         traces = [trace for trace in (self._input, self._output) if trace.frames]
         kept = [trace.excerpt for trace in traces if len(trace.excerpt)]
         if not kept:
             return
-        frames, start, shown = min(map(len, kept)), self._input.excerpt_start, self._input.shown
+        frames, start, shown = min(map(len, kept)), self._input.excerpt_start, self._input.shown // (1 + self._iq)
+        kept = [np.ascontiguousarray(excerpt).view(complex) for excerpt in kept] if self._iq else kept
         span = f"{start / self.rate:,.1f} to {(start + frames) / self.rate:,.1f} s"
         for channel in range(shown):
             excerpts = _levelled([excerpt[:frames, channel] for excerpt in kept])
             yield tag("h2", "Before and after" if shown == 1 else f"Channel {channel + 1}, before and after")
+            spacing = engine.inverse[channel].samples_per_symbol
+            if self._iq or spacing:
+                yield picture(radio.spectra(excerpts, self.rate), "The spectrum before and after")
+                if spacing:
+                    yield picture(radio.symbols(excerpts, start, spacing), "The symbols before and after")
+                continue
             yield picture(figures.waveforms(traces, excerpts, channel, self.rate), "Waveforms before and after")
             if frames >= figures.SPECTRUM_FRAMES[0]:
                 yield picture(figures.spectrograms(excerpts, start, self.rate), "Spectrograms before and after")
@@ -102,7 +116,7 @@ class Report:
             yield tag(
                 "p", f"The excerpt is a loud passage, {span}, with both versions at one RMS level.", class_="note"
             )
-        if shown < self._input.channels:
+        if shown < self._channels:
             yield tag("p", f"Only the first {shown} channels are drawn.", class_="note")
 
     def _players(self, excerpts: list[Floats]) -> Iterator[Markup]:

@@ -18,7 +18,7 @@ from streambss.endpoints.files.formats import bare, npy
 from streambss.endpoints.files.registry import by_name
 from streambss.endpoints.files.sink import PartialFile, write_whole
 from streambss.endpoints.pcm import ENCODINGS, widest
-from streambss.endpoints.setup import FORMATS, Setup
+from streambss.endpoints.setup import BARE_FORMATS, FORMATS, Setup
 from streambss.errors import SettingError, StreambssError
 from streambss.inverter import Inverter
 from streambss.offline import Restorer
@@ -173,6 +173,10 @@ class Runner:
     def _raw_plan(self) -> Plan:
         """An encoding that keeps every bit: the input's own, where the file can have it."""
         encoding, record = self.source.stream.encoding, Path(self.plan.record or "")
+        if encoding.iq or (
+            by_name(record) is bare.FORMAT and encoding.name in BARE_FORMATS and not bare.named_encoding(record)
+        ):
+            return replace(self.plan, out_format=None if by_name(record) is npy.FORMAT else encoding.name)
         own = encoding.name if encoding.name in FORMATS else None if encoding.size else "f32"
         if named := bare.named_encoding(record):
             if widest([ENCODINGS[named], ENCODINGS[own or "s16"]]).name != named:
@@ -193,10 +197,17 @@ class Runner:
         if sink and sink.clocked and options.get("max_boost_db") is None:
             options = options | {"max_boost_db": CARD_BOOST_DB}
         if source.rewindable and not (plan.causal or plan.bypass or plan.learner):
-            return Restorer(plan.model, rate=stream.rate, channels=stream.channels, **options)
+            return Restorer(plan.model, rate=stream.rate, channels=stream.channels, iq=stream.encoding.iq, **options)
         awaited = plan.pace or source.clocked or source.messages or bool(sink and sink.clocked)
         background = plan.learner == "background" if plan.learner else awaited
-        inverter = Inverter(plan.model, rate=stream.rate, channels=stream.channels, background=background, **options)
+        inverter = Inverter(
+            plan.model,
+            rate=stream.rate,
+            channels=stream.channels,
+            background=background,
+            iq=stream.encoding.iq,
+            **options,
+        )
         if awaited and not background:
             inverter.warm_up()
         inverter.bypass = plan.bypass
@@ -210,7 +221,7 @@ class Runner:
             self._witness = Witness()
             observers.append(self._witness)
         if self.plan.report:
-            self._report = Report(stream.rate, stream.channels)
+            self._report = Report(stream.rate, stream.channels, stream.encoding.iq)
             observers.append(self._report)
         if self.plan.stats:
             self.watch_levels()
@@ -236,7 +247,7 @@ class Runner:
         """Count what a file that failed does hold, since an encoder may have had frames that it could not write."""
         if isinstance(sink, PartialFile):
             stream, self._flow.outlet.frames_out = self.source.stream, 0
-            encoding = sink.encoding.name if sink.encoding.name in FORMATS else None
+            encoding = sink.encoding.name if sink.encoding.name in BARE_FORMATS else None
             setup = Setup(rate=stream.rate, channels=stream.channels, format=encoding)
             with suppress(StreambssError):
                 for block in open_source(Address.parse(sink.partial), setup).blocks():

@@ -9,6 +9,7 @@ import numpy as np
 
 from streambss.numerics import Floats, Samples
 from streambss.numerics.batch import Batch
+from streambss.settings import MAX_SPACING
 from streambss.stages.base import Saved, Stage, numbers, require
 
 
@@ -21,6 +22,8 @@ class Chain:
     """The level at which the input rests, and the output too."""
     peak: float = 0.0
     """The largest swing of the output about `rest` to expect, for which the level makes room at once."""
+    spacing: int = 0
+    """If the output is symbols: the samples of each. A symbol is at every frame that this divides."""
 
     @classmethod
     def identity(cls, kinds: Sequence[type[Stage]], channels: int) -> Self:
@@ -74,10 +77,12 @@ class Chain:
 
     def saved(self, channel: int) -> Saved:
         parts = (part for stage in self.stages for part in stage.saved(channel).items())
-        return {"rest": self.rest, "peak": self.peak, **dict(parts)}
+        spacing = {"samples_per_symbol": self.spacing} if self.spacing else {}
+        return {"rest": self.rest, "peak": self.peak, **spacing, **dict(parts)}
 
     @classmethod
     def restored(cls, kinds: Sequence[type[Stage]], channels: Sequence[Saved]) -> Self:
         rest, peak = (float(numbers(channels[0], name)) for name in ("rest", "peak"))
         require(peak >= 0, "the peak is negative")
-        return cls(tuple(kind.restored(channels) for kind in kinds), rest, peak)
+        require((spacing := channels[0].get("samples_per_symbol", 0)) in range(MAX_SPACING + 1), "no such symbols")
+        return cls(tuple(kind.restored(channels) for kind in kinds), rest, peak, int(spacing))

@@ -1,4 +1,4 @@
-"""w: a filter of finite length on one channel."""
+"""w: a filter of finite length on one channel, or a complex one on I and Q."""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +7,12 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from streambss.numerics import Floats, Integers, Signal
-from streambss.numerics.compiled import Record, Records, bare_kernel
+from streambss.numerics import Floats, Integers, Numbers, Samples, Signal
+from streambss.numerics.batch import Batch
+from streambss.numerics.compiled import Record, Records, bare_kernel, inlined
+from streambss.numerics.envelope import joined, parted
 from streambss.settings import MAX_TAPS
-from streambss.stages.base import CHUNK, VALUE, Saved, numbers, require
+from streambss.stages.base import CHUNK, VALUE, Saved, Stage, numbers, require
 from streambss.stages.chain import Chain
 from streambss.stages.linear import Linear
 
@@ -28,20 +30,56 @@ class _State(Record):
 def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
     for channel in range(len(states)):
         state, x = states[channel], signals[channel, VALUE]
-        first, line, due = state.taps[0], state.line[_PAST:], state.line[_PAST - state.delay :]
+        _take(state, x, frames)
+        _add(state, state, 1.0, x, frames)
+        _shift(state, frames)
+
+
+@bare_kernel
+def _play_pairs(states: Sequence[_State], signals: Floats, frames: int) -> None:
+    """Each channel of a pair keeps its own part of the taps, and its own past."""
+    for first in range(0, len(states), 2):
+        real, imaginary, x, y = states[first], states[first + 1], signals[first, VALUE], signals[first + 1, VALUE]
+        _take(real, x, frames)
+        _take(imaginary, y, frames)
+        _add(real, real, 1.0, x, frames)
+        _add(imaginary, imaginary, -1.0, x, frames)
+        _add(real, imaginary, 1.0, y, frames)
+        _add(imaginary, real, 1.0, y, frames)
+        _shift(real, frames)
+        _shift(imaginary, frames)
+
+
+@inlined
+def _take(state: _State, x: Floats, frames: int) -> None:
+    line = state.line[_PAST:]
+    for i in range(frames):
+        line[i], x[i] = x[i], 0.0
+
+
+@inlined
+def _add(weights: _State, signal: _State, sign: float, out: Floats, frames: int) -> None:
+    first, due = sign * weights.taps[0], signal.line[_PAST - signal.delay :]
+    for i in range(frames):
+        out[i] += first * due[i]
+    for k in range(1, signal.length, 4):  # four taps a pass quarter the stores; the taps are padded with zeros
+        a, b, c, d = (
+            sign * weights.taps[k],
+            sign * weights.taps[k + 1],
+            sign * weights.taps[k + 2],
+            sign * weights.taps[k + 3],
+        )
+        past = signal.line[_PAST - signal.delay - k - 3 :]
         for i in range(frames):
-            line[i] = x[i]
-        for i in range(frames):
-            x[i] = first * due[i]
-        for k in range(1, state.length, 4):  # four taps a pass quarter the stores; the taps are padded with zeros
-            a, b, c, d = state.taps[k], state.taps[k + 1], state.taps[k + 2], state.taps[k + 3]
-            past = state.line[_PAST - state.delay - k - 3 :]
-            for i in range(frames):
-                x[i] += a * past[i + 3] + b * past[i + 2] + c * past[i + 1] + d * past[i]
-        reach = state.delay + state.length - 1
-        kept, newest = state.line[_PAST - reach :], state.line[_PAST - reach + frames :]
-        for i in range(reach):
-            kept[i] = newest[i]
+            out[i] += a * past[i + 3] + b * past[i + 2] + c * past[i + 1] + d * past[i]
+
+
+@inlined
+def _shift(state: _State, frames: int) -> None:
+    reach = state.delay + state.length - 1
+    kept, newest = state.line[_PAST - reach :], state.line[_PAST - reach + frames :]
+    for i in range(reach):
+        kept[i] = newest[i]
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,3 +156,36 @@ class Filter(Linear):
         else:  # the same, in a tenth of the time
             flat = np.concatenate([x[0, x.shape[1] - self.behind :], x[0], x[0, : self.lead]])
         return flat, np.arange(len(self.taps) - 1, -1, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class ComplexFilter(Stage):
+    taps: Numbers
+    lead: int = 0
+
+    State, play, looks_ahead = _State, _play_pairs, True
+
+    @classmethod
+    def identity(cls, channels: int) -> Self:
+        return cls(np.ones(1, complex))
+
+    @property
+    def is_identity(self) -> bool:
+        return np.array_equal(self.taps, [1])
+
+    def load(self, states: Records, chain: Chain, latency: int) -> int:
+        return max(self._part(channel).load(states[channel : channel + 1], chain, latency) for channel in (0, 1))
+
+    def saved(self, channel: int) -> Saved:
+        return {"lead": self.lead} | ({} if self.is_identity else {"taps": self._part(channel).taps})
+
+    @classmethod
+    def restored(cls, channels: Sequence[Saved]) -> Self:
+        parts = [Filter.restored([saved]) for saved in channels]
+        return cls(joined([part.taps for part in parts]), parts[0].lead) if "taps" in channels[0] else cls.identity(2)
+
+    def apply(self, x: Samples, batch: Batch) -> Samples:
+        return parted(np.convolve(joined(x), self.taps)[self.lead :][: x.shape[1]])
+
+    def _part(self, channel: int) -> Filter:
+        return Filter(parted(self.taps)[channel, None], self.lead)

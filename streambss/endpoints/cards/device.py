@@ -93,6 +93,7 @@ class Capture(Device, Source):
 class Playback(Device, Sink):
     def __init__(self, address: Address, setup: Setup, stream: Stream) -> None:
         super().__init__(address)
+        stream.check_real("a sound card")
         self.port = ports.port(address, "output", stream.channels)
         _check_rate(self.port, stream.rate)
         self.name, self.backlog, self.encoding = str(self.port), setup.backlog, ENCODINGS["f32"]

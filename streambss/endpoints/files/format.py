@@ -62,6 +62,8 @@ class Format:
     tagged: bool = False
     """An ID3 tag before it is its own, and is read."""
     lossy: bool = False
+    iq: bool = False
+    """It can hold complex samples."""
     records: bool = False
     """It holds any input bit for bit, and opens at any moment while it grows."""
 

@@ -27,6 +27,7 @@ NAMES = (
     "matroska",
     "asf",
     "npy",
+    "sigmf",
     "bare",
     "rare",
 )
@@ -72,4 +73,6 @@ def create_file(address: Address, setup: Setup, stream: Stream) -> Sink:
     if named is None or address.suffix not in named.writers:
         cause = "a suffix that is only read" if named else "no known suffix"
         raise SettingError(f"{address.name} has {cause}: use .wav, .flac, .aiff, .ogg, .npy or .raw")
+    if not named.iq:
+        stream.check_real(address.name)
     return named.writers[address.suffix](address, setup, stream)

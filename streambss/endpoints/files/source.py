@@ -48,7 +48,7 @@ class FileIn(Source):
             for part in self._parts:
                 for block in part.blocks():
                     count += len(block)
-                    yield block.astype(self.stream.encoding.floats, copy=False)
+                    yield block.astype(self.stream.encoding.numbers, copy=False)
         self.stream = replace(self.stream, frames=count)  # a header's figure may have been an estimate
         self._tally()
 
@@ -87,7 +87,7 @@ class FileIn(Source):
             metadata = loudness.blanked(metadata)
         return replace(
             streams[0],
-            encoding=widest([stream.encoding for stream in streams]),
+            encoding=widest([stream.encoding for stream in streams]) if streams[1:] else streams[0].encoding,
             frames=sum(lengths) if len(lengths) == len(streams) else None,
             metadata=metadata.lacking(*self._unread),
         )

@@ -8,13 +8,13 @@ from streambss.endpoints.base import Sink, Stream, bare_encoding, bare_stream
 from streambss.endpoints.files.format import BarePart, Format, Part
 from streambss.endpoints.files.sink import BareFile
 from streambss.endpoints.files.span import Span
-from streambss.endpoints.setup import FORMATS, Setup
+from streambss.endpoints.setup import BARE_FORMATS, Setup
 from streambss.errors import SettingError
 
 
 def named_encoding(path: str | Path) -> str | None:
     name = Path(path).suffix.lower().removeprefix(".")
-    return name if name in FORMATS else None
+    return name if name in BARE_FORMATS else None
 
 
 def read(span: Span, setup: Setup) -> Part:
@@ -39,7 +39,8 @@ def _agreed(name: str, named: str | None, flag: str, given: str | None) -> str |
 FORMAT = Format(
     name="bare samples",
     read=read,
-    writers=dict.fromkeys((".raw", ".pcm", ".bin", ".dat", *(f".{name}" for name in FORMATS)), create),
+    writers=dict.fromkeys((".raw", ".pcm", ".bin", ".dat", *(f".{name}" for name in BARE_FORMATS)), create),
     needs=("rate", "format", "channels"),
     records=True,
+    iq=True,
 )

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from tokenize import TokenError
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.lib import format as npy
 
 from streambss.blocks import as_floats
 from streambss.endpoints.address import Address
-from streambss.endpoints.base import EndpointError, Sink, Stream
+from streambss.endpoints.base import EndpointError, Sink, Stream, bare_encoding
 from streambss.endpoints.files.format import Format, Part
 from streambss.endpoints.files.sink import BareFile
 from streambss.endpoints.files.span import Signature, Span
@@ -37,11 +38,12 @@ class Reader(Part):
             wanted = f"(frames,) or (frames, channels), with 1 to {MAX_CHANNELS} channels"
             raise SignalError(f"{span.name} has the shape {array.shape}, not {wanted}")
         channels = array.shape[1] if array.ndim == 2 else 1
-        as_floats(array[:0], channels)
+        as_floats(array[:0], channels, iq := array.dtype.kind == "c")
         if setup.rate is None:
             raise SettingError(f"{span.name} does not hold its sample rate: give --rate")
         encoding = f"f{max(32, min(64, 8 * array.itemsize))}" if array.dtype.kind == "f" else "s16"
         encoding = "s32" if array.dtype.kind != "f" and array.itemsize == 4 else encoding
+        encoding = f"cf{64 if array.itemsize > 8 else 32}" if iq else encoding
         stream = Stream(setup.rate, channels, ENCODINGS[encoding], len(array), flat=array.ndim == 1, measured=True)
         super().__init__(stream, self._start + array.nbytes)
 
@@ -49,9 +51,9 @@ class Reader(Part):
         stream = self.stream
         for at in range(0, stream.frames or 0, stream.block):
             block = np.array(self._mapped()[at : at + stream.block])  # mapped anew, so that old pages are let go
-            if block.dtype.kind != "f" and block.itemsize == 4:
+            if block.dtype.kind in "iu" and block.itemsize == 4:
                 block = block / 2.0**31 - (block.dtype.kind == "u")  # float32 would lose eight bits
-            yield as_floats(block, stream.channels).reshape(-1, stream.channels)
+            yield as_floats(block, stream.channels, stream.encoding.iq).reshape(-1, stream.channels)
 
     def _mapped(self) -> np.ndarray[tuple[int, ...], np.dtype[np.generic]]:
         offset = self._span.start + self._start
@@ -59,10 +61,12 @@ class Reader(Part):
 
 
 def create(address: Address, setup: Setup, stream: Stream) -> Sink:
-    encoding = ENCODINGS[setup.out_format or f"f{8 * stream.encoding.floats.itemsize}"]
-    if encoding.size == 3:
-        raise SettingError("an array cannot hold s24 samples: use --out-format s32")
-    descr = f"<{'f' if encoding.is_float else 'i'}{encoding.size}"
+    encoding = bare_encoding(replace(setup, format=None), stream)
+    if encoding.size == 3 or (encoding.iq and not encoding.is_float):
+        raise SettingError(
+            f"an array cannot hold {encoding.name} samples: use --out-format {'cf32' if encoding.iq else 's32'}"
+        )
+    descr = encoding.numbers.str if encoding.is_float else f"<{'u' if encoding.zero else 'i'}{encoding.size}"
 
     def header(frames: int) -> bytes:
         """NumPy pads it, so that the first axis can grow in place."""
@@ -82,4 +86,5 @@ FORMAT = Format(
     writers={".npy": create},
     needs=("rate",),
     records=True,
+    iq=True,
 )

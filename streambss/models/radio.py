@@ -1,0 +1,105 @@
+"""What the models of amplifiers and of symbols share.
+
+Their criteria boil down to a few sums, so each fits and tests its chain in one go, on frames that follow each other.
+And each has one figure of merit, which it watches on every probe in place of the change test.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from streambss.learn.criterion import Fit
+from streambss.learn.excerpts import Excerpts
+from streambss.learn.model import Diagnosis, Hypothesis, Model
+from streambss.numerics import Numbers
+from streambss.numerics.batch import Batch
+from streambss.numerics.envelope import joined, power
+from streambss.numerics.window import Window
+from streambss.path.layout import Layout
+from streambss.settings import Settings
+from streambss.sources.independent import Independent
+from streambss.stages.chain import Chain
+
+CAPACITY, FIRST, HOP = 1 << 15, 1 << 12, 120_000  # frames of I/Q: the hop just fits a window of 2¹⁷
+PAUSE = 0.1  # of the power that a chain was fitted to: less is the noise between two bursts
+
+
+class Radio(Model):
+    watches = True
+
+    def __init__(self, settings: Settings, layout: Layout, start: Chain) -> None:
+        super().__init__(settings, layout, start)
+        self.source, self._reason, self._power, self._probed = self.source_for(settings), "", 0.0, 0
+        self._stale = False
+
+    @staticmethod
+    def source_for(settings: Settings) -> Independent:
+        if not settings.iq:
+            return Independent.at(settings.rate, 1, settings.window)
+        capacity = max(settings.window or CAPACITY, FIRST)
+        return Independent(capacity, FIRST, int(np.clip(settings.rate, FIRST, HOP)))
+
+    @abstractmethod
+    def solved(self, x: Numbers, start: int) -> tuple[Chain, Diagnosis]:
+        """For the frames `x`, of which the first is `start`."""
+
+    @abstractmethod
+    def loss(self, x: Numbers, start: int) -> float:
+        """How much worse the last chain does on `x` than it did: from 0.5 it is stale, and from 1 another system's."""
+
+    def listen(self, window: Window, probe: Batch, playing: Chain) -> int | None:
+        onset, self._probed = self._probed, window.count
+        if not (self._power and len(probe)):
+            return None
+        x, start = run_of(probe)
+        if len(x) < self.source.first // 2 or self._pauses(x):
+            return None
+        loss = self.loss(x, start)
+        self._stale = loss >= 0.5
+        if loss < 1:
+            return None
+        self._power = 0.0
+        return (onset + start) // 2 if onset < start - self.source.first else start
+
+    def outdated(self, fit: Fit) -> bool:
+        return self._stale
+
+    def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:
+        (x, start), self._stale = run_of(batch), False
+        if before and self._pauses(x[-self.source.first :]):
+            return before, Diagnosis("settled", self._reason, holds=True)
+        chain, diagnosis = self.solved(x, start)
+        settled = diagnosis.state == "settled"
+        self._reason, self._power = diagnosis.reason, settled * float(np.var(x))
+        return Fit(chain, batch.frames), None if settled else diagnosis._replace(lasting=False)
+
+    def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
+        return [Hypothesis(Diagnosis("settled", self._reason))]
+
+    def aligned(self, chain: Chain, reference: Chain, batch: Batch, ahead: int) -> Chain:
+        return chain
+
+    def rival_floor(self, chain: Chain, frames: int) -> float:
+        return 0.0
+
+    def finish(self, chain: Chain, playing: Chain, settled: bool, batch: Batch, survey: Batch) -> Chain:
+        return chain
+
+    def distortion_db(self, chain: Chain, survey: Batch) -> tuple[float, ...]:
+        if not self.settings.iq:
+            return super().distortion_db(chain, survey)
+        x, y = joined(survey.samples), joined(chain.apply(survey))
+        share = min(abs(np.vdot(x, y)) ** 2 / (power(x).sum() * power(y).sum() + 1e-300), 1 - 1e-12)
+        return (float(10 * np.log10(share / (1 - share) + 1e-6)),) * 2
+
+    def _pauses(self, x: Numbers) -> bool:
+        return bool(np.var(x) < PAUSE * self._power)
+
+
+def run_of(batch: Batch) -> tuple[Numbers, int]:
+    """The longest run of frames with no gap, complex if they are a pair, and the first of them."""
+    edges = np.r_[0, 1 + np.flatnonzero(np.diff(batch.starts) != batch.length), len(batch)]
+    first, end = edges[np.diff(edges).argmax() :][:2]
+    samples = batch.samples[:, first * batch.length : end * batch.length]
+    return joined(samples) if len(samples) == 2 else samples[0], int(batch.starts[first])

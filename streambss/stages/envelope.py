@@ -1,0 +1,94 @@
+"""G: a complex gain by each sample's power, on a pair of channels that are I and Q."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+
+from streambss.numerics import Floats, Samples
+from streambss.numerics.batch import Batch
+from streambss.numerics.compiled import Record, Records, bare_kernel
+from streambss.numerics.curve import MAX_KNOTS, locate
+from streambss.numerics.envelope import Envelope, joined, parted
+from streambss.stages.base import CHUNK, VALUE, Saved, Stage, numbers, require
+from streambss.stages.chain import Chain
+
+
+class _State(Record):
+    """Each channel of the pair keeps its own part of the complex numbers."""
+
+    bends: int
+    centre: float
+    edges: Annotated[Floats, MAX_KNOTS - 1]
+    intercepts: Annotated[Floats, MAX_KNOTS - 1]
+    slopes: Annotated[Floats, MAX_KNOTS - 1]
+    scratch: Annotated[Floats, CHUNK]
+
+
+@bare_kernel
+def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
+    for first in range(0, len(states), 2):
+        real, imaginary, x, y = states[first], states[first + 1], signals[first, VALUE], signals[first + 1, VALUE]
+        if not real.bends:
+            continue
+        powers, cells, left, down = (
+            real.scratch[:frames],
+            imaginary.scratch[:].view(np.uint32),
+            real.centre,
+            imaginary.centre,
+        )
+        for i in range(frames):
+            x[i], y[i] = x[i] - left, y[i] - down
+            powers[i] = x[i] * x[i] + y[i] * y[i]
+        locate(powers, real.edges[:], cells)
+        for i in range(frames):
+            a = real.intercepts[cells[i]] + real.slopes[cells[i]] * powers[i]
+            b = imaginary.intercepts[cells[i]] + imaginary.slopes[cells[i]] * powers[i]
+            x[i], y[i] = a * x[i] - b * y[i], a * y[i] + b * x[i]
+
+
+@dataclass(frozen=True, eq=False)
+class EnvelopeGain(Stage):
+    envelope: Envelope
+
+    State, play = _State, _play
+
+    @classmethod
+    def identity(cls, channels: int) -> Self:
+        return cls(Envelope.identity())
+
+    @property
+    def is_identity(self) -> bool:
+        return self.envelope.is_identity
+
+    def load(self, states: Records, chain: Chain, latency: int) -> int:
+        powers, gains = self.envelope.powers, self.envelope.gains
+        powers, gains = np.r_[-1, powers], np.r_[gains[0], gains]  # a flat cell at each end
+        slopes = np.append(np.diff(gains) / np.diff(powers), 0)
+        states["bends"], states["centre"], states["edges"] = not self.is_identity, parted(self.envelope.centre), np.inf
+        for name, values in (
+            ("edges", powers),
+            ("slopes", parted(slopes)),
+            ("intercepts", parted(gains - slopes * powers)),
+        ):
+            states[name][:, : len(powers)] = values
+        return 0
+
+    def saved(self, channel: int) -> Saved:
+        envelope = self.envelope
+        return {
+            "powers": envelope.powers,
+            "gains": parted(envelope.gains)[channel],
+            "centre": parted(envelope.centre)[channel],
+        }
+
+    @classmethod
+    def restored(cls, channels: Sequence[Saved]) -> Self:
+        powers = numbers(channels[0], "powers", 2, MAX_KNOTS - 2)
+        require(powers[0] >= 0 and (np.diff(powers) > 1e-100).all(), "the powers of an envelope do not rise")
+        gains = joined([numbers(each, "gains", len(powers), len(powers)) for each in channels])
+        return cls(Envelope(powers, gains, complex(joined([numbers(each, "centre") for each in channels]))))
+
+    def apply(self, x: Samples, batch: Batch) -> Samples:
+        return parted(self.envelope(joined(x)))
