@@ -120,9 +120,9 @@ class Tracker:
             rest = min(rest, self._publisher.patience(source))
         if self._publisher.finding.state == "settled" and not self._publisher.finding.distortion_db:
             self._test, rest = None, HOPS // 2 * rest  # rails explain all, and they watch for a change themselves
-        elif not (
-            self._test or (self._model.watches and self._fit)
-        ):  # nothing watches, so look again soon, unless that takes a whole search
+        elif self._model.watches:  # though an amplifier may be driven harder with no more power received
+            rest = rest if self._fit else min(rest, THINNING * source.longest_hop)
+        elif not self._test:  # nothing watches, so look again soon, unless that takes a whole search
             rest = min(rest, source.longest_hop * (THINNING if searched and source.white else 1))
             if source.white:  # the oldest frames go first: they may be left over from before a change
                 self._excerpts.forget(max(since + (now - since) // HOPS, now + min(0, rest - source.firm)), window)

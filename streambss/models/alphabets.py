@@ -1,13 +1,16 @@
 """The alphabets that symbols are drawn from, and the test that a signal has one."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from streambss.numerics import Numbers
+from streambss.numerics import Floats, Numbers
+from streambss.numerics.envelope import parted, power
 
 JUDGED = 2048  # symbols
+FINEST = 1e-4  # of their power: the least noise that single precision tells apart
 EVIDENCE = 0.03  # nats a symbol, by which an alphabet must beat any density that has no clusters
 
 
@@ -38,10 +41,12 @@ class Alphabet:
         return np.exp(2j * np.pi * np.arange(self.order) / self.order) if self.order > 2 else np.array([1, -1])
 
     def decided(self, y: Numbers) -> Numbers:
-        y = y / np.sqrt(np.mean(np.abs(y) ** 2))
-        return np.asarray(
-            self.points[((y[:, None] * self.points.conj()).real - np.abs(self.points) ** 2 / 2).argmax(1)]
-        )
+        nearness = self._products(y / np.sqrt(power(y).mean())) - power(self.points) / 2
+        return np.asarray(self.points[nearness.argmax(1)])
+
+    def _products(self, y: Numbers) -> Floats:
+        """The real part of each sample's product with each point."""
+        return parted(y).T @ parted(self.points)
 
     def evm(self, y: Numbers, upright: bool = False) -> float:
         """The RMS of the error over that of the symbols, at the best gain. If `upright`, that may not turn them."""
@@ -58,10 +63,12 @@ class Alphabet:
     def cost(self, y: Numbers) -> float:
         """In nats a symbol, under the Gaussian noise that suits `y` best."""
         y, dimensions = y[-JUDGED:] / np.sqrt(np.mean(np.abs(y) ** 2)), 1 + (y.dtype.kind == "c")
-        noise, least = max(np.mean(np.abs(y - self.decided(y)) ** 2), 1e-6), np.inf
-        for variance in np.unique(np.minimum(noise * 2.0 ** np.arange(0, 4), 0.9)):
-            squares = np.abs(y[:, None] - np.sqrt(1 - variance) * self.points) ** 2
-            densities = np.exp(-dimensions / 2 * squares / variance).mean(1) / variance ** (dimensions / 2)
+        noise, least = max(np.mean(np.abs(y - self.decided(y)) ** 2), FINEST), np.inf
+        parts = power(y)[:, None], self._products(y), power(self.points)
+        powers, products, own = (part.astype(np.float32) for part in parts)
+        for variance in np.unique(np.minimum(noise * 2.0 ** np.arange(0, 4), 0.9)).tolist():
+            squares = powers - 2 * math.sqrt(1 - variance) * products + (1 - variance) * own
+            densities = np.exp(-dimensions / 2 / variance * squares).mean(1) / variance ** (dimensions / 2)
             least = min(least, -np.mean(np.log(densities + 1e-4)))
         return float(least)
 

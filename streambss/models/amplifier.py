@@ -19,7 +19,8 @@ from streambss.stages.chain import Chain
 from streambss.stages.envelope import EnvelopeGain
 from streambss.stages.rails import Rails
 
-LATENCY_SECONDS, LATENCY, FADE = 0.01, 2048, 1024  # the latency is the shorter of the two
+LATENCY_SECONDS, FADE = 0.01, 1024
+REBUILT_RATE = 100_000  # no faster stream is rebuilt unless asked for, since the rebuilder could not keep up
 EMPTY = 0.7  # nats by which the spectrum must be far from flat, so that there is a band for regrowth to show in
 FLOOR = 0.05  # by which undoing must empty it further. On undistorted signals it stays under 0.01
 STEADY = 0.1  # of the envelope: one that varies less, as FM's does, passes any amplifier unharmed
@@ -38,9 +39,9 @@ class Amplifier(Radio):
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         settings.refuse("update", "taps", "step", "start", "samples_per_symbol", "keep_loudness")
-        allowed = settings.latency_bound(min(int(LATENCY_SECONDS * settings.rate), LATENCY))
+        allowed = settings.latency_bound(int(LATENCY_SECONDS * settings.rate) * (settings.rate <= REBUILT_RATE))
         ahead = rebuild.lookahead(settings.rate, None if offline else allowed)
-        return Layout((Rails, EnvelopeGain), 2, cls.source_for(settings).memory, FADE, partners=2, rebuild=ahead)
+        return Layout((Rails, EnvelopeGain), 2, cls.memory(settings), FADE, partners=2, rebuild=ahead)
 
     def listen(self, window: Window, probe: Batch, playing: Chain) -> int | None:
         rails = self._finder.rails
@@ -57,7 +58,7 @@ class Amplifier(Radio):
         known, self._envelope = not self._envelope.is_identity, Envelope.identity()
         if not (rails := self._finder.rails).is_identity:  # their regrowth would pass for an amplifier's
             if not self._rebuilds:
-                return self.identity, Diagnosis("unidentifiable", "I and Q are clipped, but the latency is too short")
+                return self.identity, Diagnosis("unidentifiable", "I and Q are clipped, but there is no latency to rebuild them in")
             levels = " and ".join(f"{rail:.3g}" for rail in rails.bounds if math.isfinite(rail))
             return self.identity.using(rails), Diagnosis("settled", f"undoing clipping of I and Q at {levels}")
         if len(x) < FIRST // 2 or regrowth.emptiness(x[-FIRST:]) < EMPTY:

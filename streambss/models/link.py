@@ -156,7 +156,7 @@ def _aligned(alphabet: Alphabet, y: Numbers, reference: Numbers, reach: int) -> 
     """The decisions on `y`, delayed and turned to be most like `reference`."""
     symbols, reference = alphabet.decided(y), reference - reference.mean()
     symbols = max((np.roll(symbols, lag) for lag in range(-reach, reach + 1)), key=lambda s: abs(np.vdot(s, reference)))
-    return max((turn * symbols for turn in alphabet.symmetries), key=lambda s: np.vdot(s, reference).real)
+    return np.asarray(max((turn * symbols for turn in alphabet.symmetries), key=lambda s: np.vdot(s, reference).real))
 
 
 def _span(spacing: int) -> int:

@@ -21,7 +21,8 @@ from streambss.settings import Settings
 from streambss.sources.independent import Independent
 from streambss.stages.chain import Chain
 
-CAPACITY, FIRST, HOP = 1 << 15, 1 << 12, 120_000  # frames of I/Q: the hop just fits a window of 2¹⁷
+CAPACITY, FIRST = 1 << 15, 1 << 12  # frames of I/Q
+HOP_SECONDS, HOP_FRAMES = 0.1, 1 << 20  # between two probes: the shorter of the two
 PAUSE = 0.1  # of the power that a chain was fitted to: less is the noise between two bursts
 
 
@@ -31,14 +32,19 @@ class Radio(Model):
     def __init__(self, settings: Settings, layout: Layout, start: Chain) -> None:
         super().__init__(settings, layout, start)
         self.source, self._reason, self._power, self._probed = self.source_for(settings), "", 0.0, 0
-        self._stale = False
+        self._stale = self._settled = False
 
     @staticmethod
     def source_for(settings: Settings) -> Independent:
         if not settings.iq:
             return Independent.at(settings.rate, 1, settings.window)
         capacity = max(settings.window or CAPACITY, FIRST)
-        return Independent(capacity, FIRST, int(np.clip(settings.rate, FIRST, HOP)))
+        return Independent(capacity, FIRST, int(np.clip(HOP_SECONDS * settings.rate, FIRST, HOP_FRAMES)))
+
+    @classmethod
+    def memory(cls, settings: Settings) -> int:
+        """Only the newest frames are ever looked at, and so the window can stay in the cache."""
+        return cls.source_for(settings).capacity + FIRST
 
     @abstractmethod
     def solved(self, x: Numbers, start: int) -> tuple[Chain, Diagnosis]:
@@ -55,7 +61,7 @@ class Radio(Model):
         x, start = run_of(probe)
         if len(x) < self.source.first // 2 or self._pauses(x):
             return None
-        loss = self.loss(x, start)
+        loss = self.loss(x, start) if self._settled else float(abs(np.log2(np.var(x) / self._power + 1e-30)) >= 1)
         self._stale = loss >= 0.5
         if loss < 1:
             return None
@@ -71,8 +77,8 @@ class Radio(Model):
             return before, Diagnosis("settled", self._reason, holds=True)
         chain, diagnosis = self.solved(x, start)
         settled = diagnosis.state == "settled"
-        self._reason, self._power = diagnosis.reason, settled * float(np.var(x))
-        return Fit(chain, batch.frames), None if settled else diagnosis._replace(lasting=False)
+        self._reason, self._power, self._settled = diagnosis.reason, float(np.var(x[-self.source.first :])), settled
+        return Fit(chain, batch.frames), None if settled else diagnosis
 
     def hypotheses(self, batch: Batch, fit: Fit, excerpts: Excerpts) -> Sequence[Hypothesis]:
         return [Hypothesis(Diagnosis("settled", self._reason))]
@@ -94,7 +100,7 @@ class Radio(Model):
         return (float(10 * np.log10(share / (1 - share) + 1e-6)),) * 2
 
     def _pauses(self, x: Numbers) -> bool:
-        return bool(np.var(x) < PAUSE * self._power)
+        return self._settled and bool(np.var(x) < PAUSE * self._power)
 
 
 def run_of(batch: Batch) -> tuple[Numbers, int]:

@@ -11,7 +11,8 @@ WIDENING = 1.6  # how much wider than the last a cell of the restored signal's t
 EVEN_ERROR = 0.02  # how far the source's own lopsidedness bends the fit, which limits how well a centre is found
 ZERO_ODDS = 2  # squared standard errors that another point must gain over zero, where most curves are centred
 STEEP = 9  # times its slope at rest: a curve that stays flatter is mild, and noise does it no harm
-DROWNED = 0.033  # of the loud samples. With no noise, fewer lie where a curve has half of its steepest slope
+# With no noise, fewer of the loud samples than the second lie where a curve has that share of its steepest slope.
+LEVELLED, DROWNED = 0.85, 0.005
 _QUANTILES = np.array([NormalDist().cdf(z / 2) for z in range(-7, 8)])  # the edges of those cells
 
 
@@ -95,6 +96,6 @@ def drowned(curve: Curve, samples: Floats, rest: float) -> tuple[float, float]:
         levels, slopes = middles[outwards], curve.slopes[outwards]
         steepest = slopes.max(initial=0)
         steep = len(slopes) and steepest > STEEP * slopes[0]
-        lasting = steep and np.mean(side * (samples - levels[np.argmax(slopes > steepest / 2)]) > 0) > DROWNED
+        lasting = steep and np.mean(side * (samples - levels[np.argmax(slopes > LEVELLED * steepest)]) > 0) > DROWNED
         bounds.append(float(levels[np.argmax(slopes > steepest / 3)]) if lasting else side * np.inf)
     return bounds[0], bounds[1]

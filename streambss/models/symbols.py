@@ -40,7 +40,7 @@ class Symbols(Radio):
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         settings.refuse("update", "taps", "step", "start", "keep_loudness")
-        memory = cls.source_for(settings).memory
+        memory = cls.memory(settings)
         return Layout((EnvelopeGain, ComplexFilter), 2, memory, FADE, partners=2, ahead=look_ahead(settings))
 
     def loss(self, x: Numbers, start: int) -> float:

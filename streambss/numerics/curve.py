@@ -77,6 +77,13 @@ def locate(inputs: Floats, edges: Floats, cells: NDArray[np.uint32]) -> None:
 
     There is no branch to mispredict: every 16th edge is compared in vector registers, then four halvings follow.
     """
+    if edges[16] == np.inf:  # so few are all compared
+        for i in range(len(inputs)):
+            passed = 0
+            for k in range(1, 16):
+                passed += inputs[i] >= edges[k]
+            cells[i] = passed
+        return
     for i in range(len(inputs)):
         passed = 0
         for k in range(16, MAX_KNOTS - 1, 16):

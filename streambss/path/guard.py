@@ -32,8 +32,12 @@ def admit(guard: Guard, samples: Samples, first: int, stride: int, out: Floats, 
     """
     last, peak, spikes, repeats, silent = guard.last, guard.peak, guard.spikes, guard.repeats, 0
     unusual = equal = 0
+    for i in range(len(out) * (stride == 2)):  # only a stride that the compiler knows is vectorised
+        out[i] = samples[np.uint64(first + 2 * i)]
+    for i in range(len(out) * (stride != 2)):
+        out[i] = samples[np.uint64(first + i * stride)]
     for i in range(len(out)):
-        out[i], peaks[i] = samples[np.uint64(first + i * stride)], max(peak, peaks[i] if first % stride else 0.0)
+        peaks[i] = max(peak, peaks[i] if first % stride else 0.0)
     for i in range(len(out)):
         unusual += (not abs(out[i]) <= peak) | ((abs(out[i]) < SMALLEST) & (out[i] != 0))
     for i in range(len(out) - 1):

@@ -74,16 +74,17 @@ class SignalPath:
         """The steps after the guard, for one chunk."""
         frames = len(out) // self.channels
         fused.undo(self._lanes, self._signals, frames, padding)
-        signals = self._signals[NEW, :, :, :frames]
-
-        def rebuild(channel: int) -> None:
-            self._rebuilders[channel].process(signals[channel, VALUE], signals[channel, SPREAD])
-
-        worth_sharing = mapper is not map and sum(each.repairing for each in self._rebuilders) > 1
-        list((mapper if worth_sharing else map)(rebuild, range(len(self._rebuilders))))
+        if mapper is not map and sum(each.repairing for each in self._rebuilders) > 1:  # then it is worth sharing out
+            list(mapper(lambda channel: self._rebuilders[channel].process(*self._rows(channel, frames)), range(self.channels)))
+        else:
+            for channel, rebuilder in enumerate(self._rebuilders):
+                rebuilder.process(*self._rows(channel, frames))
         if self._colour:
             self._colour.process(self._signals[NEW], frames)
         fused.emit(out, self._lanes, self._signals)
+
+    def _rows(self, channel: int, frames: int) -> tuple[Floats, Floats]:
+        return self._signals[NEW, channel, VALUE, :frames], self._signals[NEW, channel, SPREAD, :frames]
 
     def install(self, chains: Sequence[Chain | None], release: Sequence[bool]) -> None:
         """Fade to a new chain a group, once `fading` is 0. `None` keeps a group's; `release` lets its gain rise."""

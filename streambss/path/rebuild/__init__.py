@@ -39,6 +39,7 @@ class Clock(Record):
     fade: int
     sweeps: int
     count: int
+    doubted: int  # the end of the last stride in which any sample had a spread
     swept: int
     rebuilt: int
     repairing: int
@@ -100,24 +101,29 @@ def _run(clocks: Sequence[Clock], ring: Floats, s: Stretch, x: Floats, spread: F
     while done < len(x):
         filled = clock.count % clock.stride
         stop = min(len(x), done + clock.stride - filled)
-        shift = clock.count - done
-        for n in range(done, stop):
-            at = (n + shift) & mask
-            ring[ESTIMATE, at] = ring[ANCHOR, at] = x[n]
-            ring[SPREAD, at] = spread[n]
-            x[n] = ring[ESTIMATE, (at - delay) & mask]
-        clock.count += stop - done
-        filled += stop - done
-        done = stop
+        at, due = clock.count & mask, (clock.count - delay) & mask
+        stop = min(stop, done + mask + 1 - max(at, due))  # with no wrap inside, the loops vectorise
+        samples, spreads, doubts = x[done:stop], spread[done:stop], 0
+        estimates, anchors, kept, late = ring[ESTIMATE, at:], ring[ANCHOR, at:], ring[SPREAD, at:], ring[ESTIMATE, due:]
+        for n in range(len(samples)):
+            estimates[n] = anchors[n] = samples[n]
+        for n in range(len(samples)):
+            kept[n], doubts = spreads[n], doubts + (spreads[n] != 0)
+        for n in range(len(samples)):
+            samples[n] = late[n]
+        clock.count, filled, done = clock.count + len(samples), filled + len(samples), stop
+        if doubts:
+            clock.doubted = clock.count - filled + clock.stride
         while clock.repairing and clock.swept * clock.stride < filled * clock.sweeps:
             sweep(s, clock.swept, clock.sweeps)
             clock.swept += 1
         if filled == clock.stride:
             if clock.repairing:
                 _store(clock, ring, s)
-            _screen(clock, ring)
+            if clock.doubted == clock.count:
+                _screen(clock, ring)
             clock.follows, clock.swept = clock.repairing, 0
-            clock.repairing = _load(clock, ring, s)
+            clock.repairing = clock.doubted > clock.count - clock.margin - clock.stride and _load(clock, ring, s)
 
 
 @inlined
