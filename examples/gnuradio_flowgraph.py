@@ -17,7 +17,7 @@ to_node, from_node = addresses or ("tcp://127.0.0.1:5555", "tcp://127.0.0.1:5556
 with wave.open(clean) as file:
     rate, frames = file.getframerate(), file.getnframes()
 
-# The items are floats. GNU Radio's default, complex, would pass for floats on the wire.
+# The items are floats, so the node needs --format f32: nothing on the wire says so.
 graph = gr.top_block()
 graph.connect(
     blocks.wavfile_source(clean),

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import optimize, signal
 
 from streambss.errors import SettingError
-from streambss.numerics import Floats
+from streambss.models.alphabets import COMPLEX, REAL
+from streambss.numerics import Floats, Numbers
+from streambss.numerics.envelope import joined, power
 from streambss.score import sdr
 
 Shape = Callable[[Floats], Floats]
@@ -74,3 +76,40 @@ def mp3(x: Floats, rate: int) -> Floats:
 
 def quantise(x: Floats, bits: int | None) -> Floats:
     return x if bits is None else np.ldexp(np.rint(np.ldexp(x, bits - 1)), 1 - bits)
+
+
+def symbols(alphabet: str, count: int, seed: int = 0) -> Numbers:
+    """Of unit power, from an alphabet such as "4-PAM", "QPSK" or "16-QAM"."""
+    known = {each.name: each.points for each in (*REAL, *COMPLEX)}
+    if alphabet not in known:
+        raise SettingError(f"an alphabet is one of {', '.join(known)}, not {alphabet!r}")
+    return np.random.default_rng(seed).choice(known[alphabet], count)
+
+
+def ofdm(frames: int, seed: int = 0) -> Numbers:
+    """Complex and of unit power: one long symbol, whose carriers fill a quarter of the band."""
+    carriers = symbols("64-QAM", frames, seed) * (np.abs(np.fft.fftfreq(frames)) < 1 / 8)
+    return np.asarray(np.fft.ifft(2 * carriers, norm="ortho"))
+
+
+def link(s: Numbers, channel: ArrayLike, samples_per_symbol: int = 1, roll_off: float = 0.3) -> Numbers:
+    """Symbols after echoes that are a symbol apart, in pulses of a root raised cosine if there is room for those."""
+    x = np.convolve(s, np.asarray(channel))[: len(s)]
+    if samples_per_symbol > 1:
+        edges = np.abs(np.fft.fftfreq(len(x) * samples_per_symbol, 1 / samples_per_symbol)) - (1 - roll_off) / 2
+        x = np.fft.ifft(
+            np.tile(np.fft.fft(x), samples_per_symbol) * np.cos(np.pi / 2 * np.clip(edges / roll_off, 0, 1))
+        )
+    return np.asarray((x if np.iscomplexobj(s) else x.real) / x.std())
+
+
+def amplify(x: Numbers, back_off_db: float) -> Numbers:
+    """Through an amplifier that saturates so far above the RMS of `x`, and turns I/Q by up to half a radian."""
+    drive = power(x) / (power(x).mean() * 10 ** (back_off_db / 10))
+    turn = np.exp(0.5j * drive / (1 + drive)) if np.iscomplexobj(x) else 1
+    return np.asarray(x * turn / (1 + drive**1.5) ** (1 / 3))
+
+
+def noisy(x: Numbers, snr_db: float, seed: int = 1) -> Numbers:
+    noise = np.random.default_rng(seed).standard_normal((2, *x.shape))
+    return np.asarray(x + x.std() * 10 ** (-snr_db / 20) * (joined(noise) / 2**0.5 if np.iscomplexobj(x) else noise[0]))

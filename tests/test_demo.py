@@ -9,7 +9,7 @@ from streambss.score import sdr
 def test_the_demo_restores_every_case_and_its_files_bear_out_its_scores(tmp_path, capsys):
     demo(tmp_path / "new")
     rows = {line[:42].strip(): line.split()[-2:] for line in capsys.readouterr().out.splitlines()[1:-1]}
-    assert len(rows) == 7
+    assert len(rows) == 8
     assert all(float(after) > float(before) + (5 if "MP3" in name else 8) for name, (before, after) in rows.items())
     for stem, title in (
         ("speech", "Speech, s"),

@@ -13,13 +13,14 @@ from streambss.command.output import printable
 from streambss.endpoints.bare import explained
 from streambss.endpoints.files.sink import write_whole
 from streambss.errors import SettingError
-from streambss.numerics import Floats
+from streambss.numerics import Floats, Numbers
 from streambss.offline import Restorer
 from streambss.report import Report
 from streambss.score import sdr
 from streambss.settings import UPDATES, Options
 
 PAPER_FRAMES, PAPER_RATE = 20_000, 8_000
+RADIO_FRAMES, RADIO_RATE = 50_000, 20_000_000
 MAX_DELAY = 32  # which no blind inverse of a filter can know
 NOTICE = "made-by-streambss-demo.txt"
 VERSIONS = ("1-original", "2-distorted", "3-restored")
@@ -28,8 +29,8 @@ VERSIONS = ("1-original", "2-distorted", "3-restored")
 @dataclass(frozen=True)
 class Case:
     title: str
-    truth: Floats
-    distorted: Floats
+    truth: Numbers
+    distorted: Numbers
     rate: int
     model: str = "curve"
     options: Options = field(default_factory=Options)
@@ -44,6 +45,11 @@ def cases() -> Iterator[Case]:
     yield Case("Guitar, clipped", guitar, simulate.clip(guitar, 10), guitar_rate, stem="guitar")
     coded = simulate.mp3(simulate.clip(speech, 10) / 2, rate)
     yield Case("Speech, clipped and then an MP3", speech, coded, rate, stem="mp3")
+
+    sent = simulate.ofdm(RADIO_FRAMES)
+    yield Case(
+        "OFDM, through an amplifier", sent, simulate.noisy(simulate.amplify(sent, 3), 55), RADIO_RATE, stem="amplifier"
+    )
 
     noise = simulate.source("uniform", PAPER_FRAMES)
     for update in UPDATES:
@@ -84,14 +90,14 @@ def _claim(folder: Path) -> None:
 
 
 def _keep(folder: Path, case: Case, restored: Floats, restorer: Restorer, scores: dict[str, str]) -> None:
-    """Write the three versions at one RMS level, so that they compare fairly, and the report."""
+    """Write the three versions of a sound at one RMS level, so that they compare fairly, and the report."""
     versions = [x / x.std(0) for x in (case.truth, case.distorted, restored)]
     gain = 0.9 / max(np.abs(x).max() for x in versions)
-    for name, samples in zip(VERSIONS, versions, strict=True):
+    for name, samples in () if restorer.settings.iq else zip(VERSIONS, versions, strict=True):
         path = folder / f"{case.stem}-{name}.wav"
         with explained(f"write {path}"):
             soundfile.write(path, gain * samples, case.rate, "PCM_16")
-    report = Report(case.rate, restorer.settings.channels)
+    report = Report(case.rate, restorer.settings.channels, restorer.settings.iq)
     report.add_input(case.distorted)
     report.add_output(restored)
     write_whole(folder / f"{case.stem}.html", report.html(restorer, title=case.title, counters=scores))

@@ -58,7 +58,9 @@ class Amplifier(Radio):
         known, self._envelope = not self._envelope.is_identity, Envelope.identity()
         if not (rails := self._finder.rails).is_identity:  # their regrowth would pass for an amplifier's
             if not self._rebuilds:
-                return self.identity, Diagnosis("unidentifiable", "I and Q are clipped, but there is no latency to rebuild them in")
+                return self.identity, Diagnosis(
+                    "unidentifiable", "I and Q are clipped, but there is no latency to rebuild them in"
+                )
             levels = " and ".join(f"{rail:.3g}" for rail in rails.bounds if math.isfinite(rail))
             return self.identity.using(rails), Diagnosis("settled", f"undoing clipping of I and Q at {levels}")
         if len(x) < FIRST // 2 or regrowth.emptiness(x[-FIRST:]) < EMPTY:

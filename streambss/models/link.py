@@ -23,6 +23,7 @@ KNOTS = 10
 NOISE = 0.01  # of the input's power: whitening raises no band further, or it would find its distortion instead
 SEARCHED, TRAINED = 4096, 8192  # the most symbols that are looked at for each: more gain under 0.1 dB
 OFFSET = 5  # standard errors, from which the mean of a complex signal is an offset
+RELATED = 0.3  # the correlation of neighbours: with more they are samples of one symbol, of which some look right
 SYMBOLS_A_TAP = 8  # with fewer, a filter could make clusters of anything
 
 
@@ -129,7 +130,9 @@ def acquired(x: Numbers, start: int, spacing: int, latency: int, reference: Numb
     )
     # A free curve could make clusters of anything, so the filter alone must show them.
     link = link.filtered(x[:half], start, symbols[: len(link.rows(x[:half], start))])
-    return link.trained(x, start, ROUNDS) if alphabet.is_in(link.output(x[half:], start + half)) else None
+    y = link.output(x[half:], start + half)
+    independent = abs(np.vdot(y[1:], y[:-1])) < RELATED * power(y).sum()
+    return link.trained(x, start, ROUNDS) if independent and alphabet.is_in(y) else None
 
 
 def _opened(rows: Numbers, centre: int, spacing: int) -> Numbers:

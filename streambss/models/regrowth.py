@@ -19,6 +19,7 @@ from streambss.numerics.envelope import Envelope, power
 BINS, HOP, KAISER = 256, 96, 12.0  # the window's side lobes are 90 dB down, and so hide no regrowth
 KNOTS, COEFFICIENTS = 129, 14
 REACH = 3.3  # of the Rayleigh envelope that the knots are spread over, in its RMS: one sample in 50,000 is higher
+SMALL = 0.02  # of the mean power: a small signal, but one that enough samples speak for
 PRIOR = 1e-6  # nats a frame for each squared change of slope, which keeps the rarely seen end from soaring
 ROUNDS, STEPS, TOLERANCE = 6, 30, 1e-5
 
@@ -50,7 +51,7 @@ def fitted(x: Numbers) -> Envelope:
         if first - value < 10 * TOLERANCE:
             break
     gains = _BASIS @ _complex(point)
-    return Envelope(scale * criterion.knots, gains / gains[: KNOTS // 8].mean())
+    return Envelope(scale * criterion.knots, gains / np.interp(SMALL, criterion.knots, gains))
 
 
 class _Criterion:

@@ -37,6 +37,12 @@ def bare_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, _nrt=False, **_OPTIONS)(function))
 
 
+def exact_kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """A `bare_kernel` that rounds as it is written. A difference of two products can be fused in two ways, and the
+    vector loop and its remainder would each choose their own, so that the output would depend on the blocks."""
+    return cast(Function, numba.njit(cache=True, _nrt=False, **_OPTIONS | {"fastmath": False})(function))
+
+
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel, compiled only within it. Each level of calls would have all below it optimised again."""
     return cast(Function, numba.njit(inline="always")(function))

@@ -75,7 +75,12 @@ class SignalPath:
         frames = len(out) // self.channels
         fused.undo(self._lanes, self._signals, frames, padding)
         if mapper is not map and sum(each.repairing for each in self._rebuilders) > 1:  # then it is worth sharing out
-            list(mapper(lambda channel: self._rebuilders[channel].process(*self._rows(channel, frames)), range(self.channels)))
+            list(
+                mapper(
+                    lambda channel: self._rebuilders[channel].process(*self._rows(channel, frames)),
+                    range(self.channels),
+                )
+            )
         else:
             for channel, rebuilder in enumerate(self._rebuilders):
                 rebuilder.process(*self._rows(channel, frames))

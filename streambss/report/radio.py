@@ -21,7 +21,7 @@ def amplifier(inverses: Sequence[Inverse]) -> Figure:
     for channel, inverse in enumerate(inverses):
         assert inverse.envelope
         radii, gains = np.sqrt(inverse.envelope.powers), inverse.envelope.gains
-        gains = gains / gains[: 1 + len(gains) // 8].mean()
+        gains = gains / gains[0]
         style = {"color": AFTER if len(inverses) == 1 else f"C{channel}", "label": f"channel {channel + 1}"}
         size.plot(radii * np.abs(gains), radii, **style)
         phase.plot(radii * np.abs(gains), -np.degrees(np.unwrap(np.angle(gains))), **style)

@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import soundfile
 from rig import started
 
@@ -44,6 +45,19 @@ def test_gnuradio_flowgraph(ipc, speech):
         printed("gnuradio_flowgraph.py", "clean.wav", "restored.wav", f"{ipc}/in", f"{ipc}/out", python=python)
     half = len(speech.clean) // 2
     assert sdr(speech.clean[half:], soundfile.read("restored.wav")[0][half:], max_delay=RATE // 100) > 20
+
+
+def test_gnuradio_amplifier(ipc):
+    python = gnuradio_python()
+    runner = Runner(
+        f"pull+{ipc}/in", f"push+{ipc}/out?tags", Plan(rate=1e6, format="cf32", learner="inline", record="raw.cf32")
+    )
+    with running(runner):
+        printed("gnuradio_amplifier.py", "sent.cf32", "restored.cf32", f"{ipc}/in", f"{ipc}/out", python=python)
+    sent, raw, restored = (
+        np.fromfile(f"{name}.cf32", np.complex64)[100_000:190_000] for name in ("sent", "raw", "restored")
+    )
+    assert sdr(sent, raw) < 30 < 45 < sdr(sent, restored)
 
 
 def test_offline_replay(take):

@@ -57,7 +57,7 @@ def read(span: Span, setup: Setup) -> Part:
         raise SettingError(f"{span.name} does not hold its sample rate: give --rate")
     within("rate", rate, MIN_RATE, MAX_RATE)
     metadata = Metadata(sigmf=json.dumps(described))
-    stream = Stream(rate, recording.get_num_channels(), ENCODINGS[name], metadata=metadata, measured=True)
+    stream = Stream(rate, recording.num_channels, ENCODINGS[name], metadata=metadata, measured=True)
     size = max(0, Path(data).stat().st_size - sum(headers) - about.get("core:trailing_bytes", 0))
     return BarePart(replace(span, path=Path(data), start=sum(headers), size=size), stream, span.size)
 
