@@ -3,7 +3,8 @@
 streambss run pull+tcp://127.0.0.1:5555 'push+tcp://127.0.0.1:5556?tags' --rate 1e6 --format cf32 --learner inline
 python3 gnuradio_amplifier.py sent.cf32 restored.cf32 [TO FROM]
 
-Nothing paces this flowgraph, so the signal waits for the learner. Use the Python that has GNU Radio: it needs no streambss.
+Nothing paces this flowgraph, so the signal waits for the learner.
+Use the Python that has GNU Radio: it needs no streambss.
 """
 
 import sys

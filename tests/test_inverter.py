@@ -122,7 +122,7 @@ def test_strided_blocks_are_read_by_their_strides():
 def test_bad_samples_are_refused_by_name(block, cause):
     with pytest.raises(SignalError, match=cause):
         Inverter(rate=RATE, channels=2).process(block)
-    if "frames" not in cause:
+    if "frames" not in cause and cause != "complex":  # `invert` sees those for itself
         with pytest.raises(SignalError, match=cause):
             streambss.invert(block, rate=RATE)
 

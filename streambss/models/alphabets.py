@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from streambss.numerics import Floats, Numbers
 from streambss.numerics.envelope import parted, power
 
 JUDGED = 2048  # symbols
 FINEST = 1e-4  # of their power: the least noise that single precision tells apart
+NEIGHBOURS = 16
+SKEWED = 1.0  # of the outer clusters: noise has no skew
+MISFIT = 0.6  # of that evidence. Links leave under 0.45, and saturated signals with no alphabet over 0.75
+CHANCE = 0.7  # over the root of the symbols: what the best of many fits gains on a density that has no clusters
 EVIDENCE = 0.03  # nats a symbol, by which an alphabet must beat any density that has no clusters
 
 
@@ -73,7 +78,22 @@ class Alphabet:
         return float(least)
 
     def is_in(self, y: Numbers) -> bool:
-        return self.cost(y) < smooth_cost(y) - EVIDENCE
+        """Whether it explains `y` better than a density with no clusters does, and leaves little unexplained.
+
+        Saturation piles any signal up at its ends, which is like an alphabet in the first, but not in the second.
+        """
+        cost = self.cost(y)
+        evidence = smooth_cost(y) - cost
+        if evidence < EVIDENCE + CHANCE / math.sqrt(min(len(y), JUDGED)):
+            return False
+        return cost - _least_cost(y) < MISFIT * evidence and not self._trails_inwards(y)
+
+    def _trails_inwards(self, y: Numbers) -> bool:
+        """As the deepest piles do, which hold so nearly all of a signal that the rest hardly counts."""
+        symbols = self.decided(y)
+        outer = power(symbols) >= 0.99 * power(symbols).max()
+        outwards = (y[outer] * symbols[outer].conj()).real
+        return bool(np.mean((outwards - outwards.mean()) ** 3) < -SKEWED * outwards.var() ** 1.5)
 
 
 REAL = [Alphabet.grid(f"{levels}-PAM", levels, False) for levels in (2, 4, 8)]
@@ -90,6 +110,15 @@ def smooth_cost(y: Numbers) -> float:
     y, iq = y[-JUDGED:] / np.sqrt(np.mean(np.abs(y) ** 2)), y.dtype.kind == "c"
     dense = [Alphabet.grid("", 12, True), Alphabet.ring("", 64)] if iq else [Alphabet.grid("", 24, False)]
     return float(min((1 + iq) / 2, *(each.cost(y) for each in dense)))
+
+
+def _least_cost(y: Numbers) -> float:
+    """That under its own density: the entropy by Kozachenko and Leonenko, from the distance to near neighbours."""
+    y, iq = y[-JUDGED:] / np.sqrt(power(y).mean()), np.iscomplexobj(y)
+    points = parted(y).T
+    reach = KDTree(points).query(points, [NEIGHBOURS + 1])[0]
+    volumes = len(y) / (NEIGHBOURS - 0.5) * (reach**2 if iq else reach * math.sqrt(2 / math.pi))
+    return float(np.log(volumes + FINEST ** ((1 + iq) / 2)).mean())
 
 
 def likeliest(y: Numbers) -> tuple[Alphabet, complex]:

@@ -74,6 +74,13 @@ class Link:
         """With the filter that makes `symbols` of `x`."""
         return replace(self, taps=_least_squares(self.rows(self.bent(x), start), symbols))
 
+    def expanded(self, x: Numbers, start: int, symbols: Numbers) -> Self:
+        """Its straight curve with a cubic term, if that undoes some saturation."""
+        cubic = self.weights * self.knots if np.iscomplexobj(x) else self.weights**3
+        columns = np.stack([self.output(x, start), replace(self, weights=cubic).output(x, start)], 1)
+        first, third = _least_squares(columns, symbols)
+        return replace(self, weights=first * self.weights + third * cubic) if (third / first).real > 0 else self
+
     def trained(self, x: Numbers, start: int, rounds: int) -> Self:
         """The filter and the curve in turn, on its own decisions."""
         x, start = _newest(x, start, self.spacing * TRAINED)
@@ -128,8 +135,9 @@ def acquired(x: Numbers, start: int, spacing: int, latency: int, reference: Numb
     symbols = _aligned(
         alphabet, link.output(x, start), link.rows(reference, start)[:, -1 - ahead], span // spacing // 2
     )
-    # A free curve could make clusters of anything, so the filter alone must show them.
-    link = link.filtered(x[:half], start, symbols[: len(link.rows(x[:half], start))])
+    # A free curve could make clusters of anything, so they must show under one that only expands.
+    seen, symbols = x[:half], symbols[: len(link.rows(x[:half], start))]
+    link = link.filtered(seen, start, symbols).expanded(seen, start, symbols).filtered(seen, start, symbols)
     y = link.output(x[half:], start + half)
     independent = abs(np.vdot(y[1:], y[:-1])) < RELATED * power(y).sum()
     return link.trained(x, start, ROUNDS) if independent and alphabet.is_in(y) else None
@@ -140,7 +148,7 @@ def _opened(rows: Numbers, centre: int, spacing: int) -> Numbers:
 
     A sum of two symbols is a minimum of the entropy, but never of the kurtosis.
     """
-    rows = np.array(rows, np.complex64 if np.iscomplexobj(rows) else np.float32)
+    rows = np.array(rows / rows[:, 0].std(), np.complex64 if np.iscomplexobj(rows) else np.float32)
     powers, axes = np.linalg.eigh(rows.conj().T @ rows / len(rows))
     white = rows @ ((axes / np.sqrt(powers.clip(0) + NOISE * powers.mean())) @ axes.conj().T)
     filters = np.eye(len(powers), dtype=white.dtype)[
@@ -173,7 +181,7 @@ def _newest(x: Numbers, start: int, frames: int) -> tuple[Numbers, int]:
 def _least_squares(columns: Numbers, wanted: Numbers) -> Numbers:
     columns = np.ascontiguousarray(columns)
     gram = columns.conj().T @ columns
-    ridge = 1e-9 * gram.trace() / len(gram) * np.eye(len(gram))
+    ridge = 1e-9 * np.diag(gram.diagonal() + 1e-300)
     return np.asarray(np.linalg.solve(gram + ridge, columns.conj().T @ wanted))
 
 

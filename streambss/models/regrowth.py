@@ -25,8 +25,9 @@ ROUNDS, STEPS, TOLERANCE = 6, 30, 1e-5
 
 WINDOW = np.kaiser(BINS, KAISER).astype(np.float32)
 RADII = np.linspace(0, REACH, KNOTS)
-_EDGES = np.r_[[0] * 3, np.linspace(0, REACH, COEFFICIENTS - 2), [REACH] * 3]
-_BASIS = BSpline.design_matrix(RADII, _EDGES, 3).toarray()
+_EDGES = np.r_[[0] * 3, np.linspace(0, REACH, COEFFICIENTS - 1), [REACH] * 3]
+# The first two splines are one, since a gain is flat for small signals, of which QAM has too few to show that.
+_BASIS = np.add.reduceat(BSpline.design_matrix(RADII, _EDGES, 3).toarray(), np.r_[0, 2 : COEFFICIENTS + 1], 1)
 _BENDS = np.diff(np.eye(COEFFICIENTS), 2, 0)
 
 

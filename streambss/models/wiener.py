@@ -11,6 +11,7 @@ from streambss.learn.excerpts import Excerpts
 from streambss.learn.model import Diagnosis
 from streambss.learn.solver import solve
 from streambss.models import taps
+from streambss.models.alphabets import likeliest
 from streambss.models.assumptions import beats, dependence, loudness_moves
 from streambss.models.independence import NEGLIGIBLE, PROBE, IndependenceModel
 from streambss.models.link import spacings
@@ -59,24 +60,25 @@ class Wiener(IndependenceModel):
 
     def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:
         """Symbols have a model of their own, if that does better on them."""
-        settings, (x, start) = self.settings, run_of(batch)
+        settings = self.settings
         if not settings.samples_per_symbol and (self._by_sfd or settings.taps):
             return super().fit(batch, before, excerpts, final)
-        spacing = settings.samples_per_symbol or (1 if before and before.frames >= PROBE else max(spacings(x)))
-        fit, diagnosis = (
-            (Fit(self.identity), _OVERSAMPLED) if spacing > 1 else super().fit(batch, before, excerpts, final)
-        )
-        if diagnosis:
-            y = x[-PROBE:] - x[-PROBE:].mean()
-        elif (before and before.frames >= self.source.firm) or not _may_be_symbols(
-            y := fit.chain.apply(batch.latest(PROBE))[0]
-        ):
+        (x, start), seen = run_of(batch), before.frames if before else 0
+        if (settings.samples_per_symbol or (1 if seen >= PROBE else max(spacings(x)))) > 1:
+            return Fit(self.identity), _SYMBOLS if search(x, start, settings) else _OVERSAMPLED
+        fit, diagnosis = super().fit(batch, before, excerpts, final)
+        if diagnosis is self.independent or (seen >= self.source.firm and not diagnosis):
+            return fit, diagnosis
+        y = (self.identity if diagnosis else fit.chain).apply(batch.latest(PROBE))[0]
+        y /= y.std(dtype=float) + 1e-300
+        independent = not diagnosis and dependence(y[None]) <= NEGLIGIBLE
+        if independent and np.mean(np.square(np.square(y))) >= FLATTEST * y.var() ** 2:
             return fit, None
-        if found := search(x, start, settings):
-            if found.spacing > 1 or found.evm < BETTER * (evm := found.alphabet.evm(y)):
-                return fit, Diagnosis("learning", "the source has an alphabet", successor=_RealSymbols)
-            self._alphabet = f"; they are {replace(found, evm=evm)}"
-        return fit, diagnosis
+        own = likeliest(y)[0]
+        evm = own.evm(y) if own.is_in(y) else np.inf
+        self._alphabet = f"; they are {own.name}, with an EVM of {evm:.1%}" * (evm < np.inf and not diagnosis)
+        found = search(x, start, settings)
+        return fit, _SYMBOLS if found and found.evm < BETTER * evm else diagnosis
 
     def describe(self, chain: Chain, diagnosis: Diagnosis) -> Diagnosis:
         return diagnosis._replace(reason=diagnosis.reason + self._alphabet)
@@ -124,11 +126,8 @@ class Wiener(IndependenceModel):
         return taps.Reach.of(frames, look_ahead(self.settings), self.settings.taps)
 
 
-def _may_be_symbols(y: Signal) -> bool:
-    """If an output has clusters, or is not yet independent, as a sum of two symbols is not."""
-    squares = np.square(y)
-    return bool(np.square(squares).mean() < FLATTEST * squares.mean() ** 2) or dependence(y[None]) > NEGLIGIBLE
-
-
 class _RealSymbols(Symbols):
     otherwise = Wiener
+
+
+_SYMBOLS = Diagnosis("learning", "the source has an alphabet", successor=_RealSymbols)

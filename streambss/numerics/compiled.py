@@ -37,10 +37,13 @@ def bare_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, _nrt=False, **_OPTIONS)(function))
 
 
-def exact_kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """A `bare_kernel` that rounds as it is written. A difference of two products can be fused in two ways, and the
-    vector loop and its remainder would each choose their own, so that the output would depend on the blocks."""
-    return cast(Function, numba.njit(cache=True, _nrt=False, **_OPTIONS | {"fastmath": False})(function))
+def ordered_kernel[Function: Callable[..., Any]](fuses: bool) -> Callable[[Function], Function]:
+    """A `bare_kernel` that rounds alike in a loop's vector part and in its remainder, and so in any blocks.
+
+    It keeps the order of its sums. One that `fuses` a product with a sum must never add two products.
+    """
+    options = _OPTIONS | {"fastmath": {"contract"} if fuses else False}
+    return cast(Callable[[Function], Function], numba.njit(cache=True, _nrt=False, **options))
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:

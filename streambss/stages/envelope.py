@@ -8,7 +8,7 @@ import numpy as np
 
 from streambss.numerics import Floats, Samples
 from streambss.numerics.batch import Batch
-from streambss.numerics.compiled import Record, Records, exact_kernel
+from streambss.numerics.compiled import Record, Records, ordered_kernel
 from streambss.numerics.curve import MAX_KNOTS, locate
 from streambss.numerics.envelope import Envelope, joined, parted
 from streambss.stages.base import CHUNK, VALUE, Saved, Stage, numbers, require
@@ -26,7 +26,7 @@ class _State(Record):
     scratch: Annotated[Floats, CHUNK]
 
 
-@exact_kernel
+@ordered_kernel(fuses=False)
 def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
     for first in range(0, len(states), 2):
         real, imaginary, x, y = states[first], states[first + 1], signals[first, VALUE], signals[first + 1, VALUE]

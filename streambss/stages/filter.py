@@ -9,7 +9,7 @@ import numpy as np
 
 from streambss.numerics import Floats, Integers, Numbers, Samples, Signal
 from streambss.numerics.batch import Batch
-from streambss.numerics.compiled import Record, Records, bare_kernel, inlined
+from streambss.numerics.compiled import Record, Records, bare_kernel, ordered_kernel, inlined
 from streambss.numerics.envelope import joined, parted
 from streambss.settings import MAX_TAPS
 from streambss.stages.base import CHUNK, VALUE, Saved, Stage, numbers, require
@@ -35,7 +35,7 @@ def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
         _shift(state, frames)
 
 
-@bare_kernel
+@ordered_kernel(fuses=True)
 def _play_pairs(states: Sequence[_State], signals: Floats, frames: int) -> None:
     """Each channel of a pair keeps its own part of the taps, and its own past."""
     for first in range(0, len(states), 2):
@@ -71,7 +71,7 @@ def _add(weights: _State, signal: _State, sign: float, out: Floats, frames: int)
         )
         past = signal.line[_PAST - signal.delay - k - 3 :]
         for i in range(frames):
-            out[i] += a * past[i + 3] + b * past[i + 2] + c * past[i + 1] + d * past[i]
+            out[i] = out[i] + a * past[i + 3] + b * past[i + 2] + c * past[i + 1] + d * past[i]
 
 
 @inlined

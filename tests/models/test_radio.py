@@ -191,3 +191,19 @@ def test_what_does_not_suit_iq_is_refused_by_name():
         invert(np.c_[OFDM, OFDM], rate=RATE, model="pnl")
     with pytest.raises(SignalError, match="must be complex"):
         Inverter(rate=RATE, iq=True).process(np.zeros(4))
+
+
+@pytest.mark.parametrize("kind", ["uniform", "gaussian", "laplace", "exponential"])
+@pytest.mark.parametrize("curve", [lambda v: np.tanh(3 * v), lambda v: v.clip(-0.5, 0.5)], ids=["saturated", "clipped"])
+def test_the_piles_that_saturation_leaves_are_no_alphabet(kind, curve):
+    e = simulate.noisy(simulate.wiener(simulate.source(kind, 20_000), [1, 0.2], curve), 22)
+    assert "PAM" not in streamed("wiener", e)[1].status.reason
+
+
+@pytest.mark.parametrize(
+    "e",
+    [OFDM[::4].copy().view(float).clip(-0.2, 0.2).view(complex), simulate.amplify(OFDM[::4], -15)],
+    ids=["square", "ring"],
+)
+def test_nor_are_those_of_iq(e):
+    assert streamed("wiener", simulate.noisy(e, 25))[1].status.state != "settled"

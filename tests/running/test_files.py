@@ -211,7 +211,7 @@ def test_every_output_opens_with_its_rate_and_length_or_is_refused(cli, suffix, 
         assert done.code == 2 and "cannot" in done.err and not list(Path().glob("out*"))
         assert suffix not in (".wav", ".aiff", ".caf") and (frames, rate) != (1001, RATE)
     else:
-        assert suffix == ".bw64" or soundfile.info(f"out{suffix}").frames == frames
+        assert suffix in (".bw64", ".sigmf-meta") or soundfile.info(f"out{suffix}").frames == frames
         samples, source = decoded(f"out{suffix}")
         assert (len(samples), source.stream.rate, source.notes) == (frames, rate, [])
         assert BY_SUFFIX[suffix].lossy or np.array_equal(samples, noise(frames))

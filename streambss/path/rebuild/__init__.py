@@ -106,11 +106,13 @@ def _run(clocks: Sequence[Clock], ring: Floats, s: Stretch, x: Floats, spread: F
         samples, spreads, doubts = x[done:stop], spread[done:stop], 0
         estimates, anchors, kept, late = ring[ESTIMATE, at:], ring[ANCHOR, at:], ring[SPREAD, at:], ring[ESTIMATE, due:]
         for n in range(len(samples)):
-            estimates[n] = anchors[n] = samples[n]
+            anchors[n] = samples[n]
         for n in range(len(samples)):
             kept[n], doubts = spreads[n], doubts + (spreads[n] != 0)
         for n in range(len(samples)):
             samples[n] = late[n]
+        for n in range(len(samples)):  # only now, since the ring may be hardly longer than the delay
+            estimates[n] = anchors[n]
         clock.count, filled, done = clock.count + len(samples), filled + len(samples), stop
         if doubts:
             clock.doubted = clock.count - filled + clock.stride
