@@ -16,6 +16,7 @@ from streambss.stages.rails import Rails
 WIDTHS = np.geomspace(0.002, 0.3, 14)  # of the signal's height
 MOVING = 0.04  # the widest rail that may have a level of its own in each segment; any peak would fit a wider one
 FLAT = 0.8  # of a visit, the share that makes it a plateau
+EXACT = 0.9  # of the samples at a rail: dither never leaves so many on one value
 CHANCE = 5  # plateaus that chance makes, and which therefore halve the evidence
 MAX_SHARE = 0.75  # a signal that spends more of its time on plateaus is a square wave
 OUTER, MARGIN = 0.99, 1.2  # a still rail reaches inwards this many times as far as that quantile of its outer half
@@ -58,17 +59,19 @@ def plateaus(segments: Floats, rest: float, rate: float, narrowest: float) -> Pl
     bounds, share = [np.inf, np.inf], FOLLOWING
     for side in np.flatnonzero(_evidence(counts[best]) > evidence[best] / 2):
         values = sides[side][on[side]]
+        level = np.median(values)
+        if np.sum(values == level) > EXACT * np.sum(np.abs(values - level) < WIDTHS[0] * level):
+            continue  # nothing has smeared it
         if best >= len(still):
             bounds[side] = np.quantile(values - depths[side].repeat(on[side].sum(1)), LOWEST)
             continue
-        level = np.median(values)
         outer = sides[side][sides[side] >= level] - level  # the inner half is mixed with signal
         steps = np.diff(np.unique(values))  # rounding may leave no outer half
         margin = MARGIN * max(np.quantile(outer, OUTER), steps.min() if len(steps) else 0)
         bounds[side] = level - min(max(margin, narrowest * third.mean()), WIDEST * third.mean())
         share = min(share, bounds[side] / third[side, 0])
     rails = Rails((float(rest - bounds[0]), float(rest + bounds[1])), 0.0, float(share), RELEASE / rate)
-    return Plateaus(float(evidence[best]) * (min(bounds) > 0), float(mass[best]), rails)
+    return Plateaus(float(evidence[best]) * (0 < min(bounds) < np.inf), float(mass[best]), rails)
 
 
 def _evidence(counts: Floats) -> Floats:

@@ -7,8 +7,9 @@ from streambss.stages.wraps import Lattice, unwrap
 
 SMOOTH = 3  # times the larger of the steps beside it, which the step at a mended jump may be
 STEEPEST = 0.5  # a signal that takes such steps anyway is too rough to tell
+CALMER = 0.6  # of the power of all steps, which unwrapping may leave: saturated sound has many steep ones besides
 RETURNS = 2  # mended jumps that it takes each way, since a sawtooth jumps only one way
-MOST = 0.6  # of all jumps, the share that must be mended
+MOST = 0.7  # of all jumps, the share that must be mended
 MEMORY = 200  # jumps
 
 
@@ -26,7 +27,8 @@ class WrapFinder:
         turns, steps = np.diff(np.rint(y - samples)), np.abs(np.diff(y))
         at = 1 + np.flatnonzero(turns[1:-1])
         beside = np.maximum(steps[at - 1], steps[at + 1])
-        mended = (steps[at] <= SMOOTH * beside) & (beside < STEEPEST)
+        mended = (steps[at] <= SMOOTH * beside) & (np.maximum(steps[at], beside) < STEEPEST)
+        mended &= steps @ steps < CALMER * np.sum(np.diff(samples) ** 2)
         self._jumps = jumps = np.append(self._jumps, np.sign(turns[at]) * mended)[-MEMORY:]
         both_ways = min(np.sum(jumps > 0), np.sum(jumps < 0)) >= RETURNS
         self.found = bool(both_ways and np.mean(jumps != 0) >= MOST / (1 + self.found))

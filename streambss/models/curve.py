@@ -67,6 +67,7 @@ class SoundCurve(Model):
         super().__init__(settings, layout, start)
         self.source, self._rebuilds = _source(settings), layout.rebuild > 0
         self._overload = Overload(settings.rate, self.source, self.identity, start)
+        self._corners = [2 * math.pi * hertz / max(settings.rate, 4000) for hertz in COUPLING_HZ]
         self._harm = HarmTest(self.source)
         self._filters, self._reviewed = (start[Equaliser], start[Coupling]), 0
 
@@ -117,7 +118,8 @@ class SoundCurve(Model):
         if self._overload.explanation:
             return Fit(self.identity), _STRAIGHT._replace(lasting=False)
         fit = solve(batch, Fit(chain), self.source, rounds=ROUNDS if final else 3)
-        if fit.frames and review:
+        faded = 0 < fit.chain[Coupling].corner < self._corners[0] / 2
+        if fit.frames and (review or faded):
             self._reviewed, fit = batch.starts[-1], self._reconsidered(batch, fit, equalisers * rails.is_identity)
             self._filters = fit.chain[Equaliser], Coupling(fit.chain[Coupling].corner)
         if not fit.criterion:
@@ -206,8 +208,7 @@ class SoundCurve(Model):
 
     def _recoupled(self, batch: Batch, fit: Fit) -> Fit:
         """With a coupling if it had none, or without if it had one, should that fit better."""
-        least, most = (2 * math.pi * hertz / max(self.settings.rate, 4000) for hertz in COUPLING_HZ)
-        had = fit.chain[Coupling].corner
+        (least, most), had = self._corners, fit.chain[Coupling].corner
         if not had and steady.likeness(batch.samples, fit.chain.apply(batch))[0, 0] > 0.999:  # no curve, no evidence
             return fit
         corner = 0 if had else _narrowest(batch, least, most)

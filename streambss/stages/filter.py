@@ -9,7 +9,7 @@ import numpy as np
 
 from streambss.numerics import Floats, Integers, Numbers, Samples, Signal
 from streambss.numerics.batch import Batch
-from streambss.numerics.compiled import Record, Records, bare_kernel, ordered_kernel, inlined
+from streambss.numerics.compiled import Record, Records, bare_kernel, inlined, ordered_kernel
 from streambss.numerics.envelope import joined, parted
 from streambss.settings import MAX_TAPS
 from streambss.stages.base import CHUNK, VALUE, Saved, Stage, numbers, require

@@ -17,11 +17,14 @@ from streambss.stages.chain import Chain
 TURN = 2.0  # from -1 to 1
 ORDER, FORGETTING = 4, 0.99  # more of either unwraps no more
 LONGEST = 1200  # frames, 25 ms at 48 kHz: what stays outside for longer has taken a wrong turn
+CROSSINGS = 8  # as has what swings about the middle of another turn so often; a loud guitar does so 4 times
 
 
 class Lattice(Record):
     on: int
     outside: int
+    turns: float
+    last: float
     errors: Annotated[Floats, ORDER]  # of the backward predictions
     products: Annotated[Floats, ORDER]
     powers: Annotated[Floats, ORDER]
@@ -35,11 +38,13 @@ def unwrap(lattices: Sequence[Lattice], channel: int, x: Floats) -> None:
         for m in range(ORDER):
             predicted += state.products[m] / (state.powers[m] + 1e-12) * state.errors[m]
         turns = np.rint((predicted - x[i]) / TURN)
-        state.outside = (state.outside + 1) * (turns != 0)
+        crosses = turns == state.turns and x[i] * state.last < 0
+        state.outside = (state.outside + 1 + crosses * LONGEST // CROSSINGS) * (turns != 0)
         if state.outside > LONGEST:
             turns = 0.0
             for m in range(ORDER):
                 state.errors[m] = 0
+        state.turns, state.last = turns, x[i]
         x[i] = forward = backward = x[i] + TURN * turns
         for m in range(ORDER):
             before, state.errors[m] = state.errors[m], backward

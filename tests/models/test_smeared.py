@@ -149,3 +149,13 @@ def test_overload_that_wrapped_round_is_unwrapped_exactly():
 def test_a_wave_that_jumps_across_full_scale_is_not_unwrapped(wave):
     x = np.rint(32767 * wave(np.arange(3 * RATE) / 12.3)) / 32768
     assert not restored(x)[1].inverse[0].wrapped
+
+
+def test_nor_is_bright_sound_that_was_saturated():
+    guitar, rate = recordings.load("guitar")
+    x = simulate.saturate(np.diff(signal.resample_poly(guitar, 4000, rate)), 5)
+    assert np.abs(np.diff(x)).max() > 1.7
+    inverter = Inverter(rate=RATE)
+    for block in np.array_split(x, 40):
+        inverter.process(block)
+        assert not inverter.inverse[0].wrapped
