@@ -9,7 +9,7 @@ from streambss.errors import SettingError
 
 MAX_CHANNELS = 64
 MAX_MIXED_CHANNELS = 16
-MIN_RATE, MAX_RATE = 1, 1e9
+MIN_RATE, MAX_RATE = 1, 1e12
 MAX_TAPS = 512
 MAX_SPACING = 8  # samples a symbol
 MIN_WINDOW, MAX_WINDOW = 256, 1 << 20

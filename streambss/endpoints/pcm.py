@@ -45,6 +45,13 @@ class Encoding:
         """Likewise, and complex if it is."""
         return np.result_type(self.floats, np.complex64) if self.iq else self.floats
 
+    def holds(self, other: Encoding) -> bool:
+        """Whether it keeps every bit of the samples of `other`."""
+        if self.part and other.part:
+            return self.part.holds(other.part)
+        bits = other.bits + (self.zero % 1 != other.zero % 1)  # a zero between two codes takes one more
+        return self.iq == other.iq and self.bits >= bits and self.is_float >= other.is_float
+
     def decode(self, data: Bytes, channels: int) -> Samples:
         """Little-endian whole frames as `(frames, channels)`."""
         samples: Samples

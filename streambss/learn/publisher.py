@@ -59,7 +59,9 @@ class Publisher:
         return self._frames > 0 and steady.difference(chain, self.finding.chain, batch) < NEAR
 
     def hold(self, diagnosis: Diagnosis, firm: bool) -> None:
-        self.finding = replace(self.finding, state=diagnosis.state if firm else "learning", reason=diagnosis.reason)
+        """Keep the chain. Until a diagnosis is `firm`, the reason still says what that chain does."""
+        reason = diagnosis.reason if firm or self.finding.chain.is_identity else self.finding.reason
+        self.finding = replace(self.finding, state=diagnosis.state if firm else "learning", reason=reason)
 
     def offer(
         self,

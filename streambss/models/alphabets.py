@@ -28,10 +28,6 @@ class Alphabet:
     """Of its rotational symmetry."""
 
     @classmethod
-    def unknown(cls) -> Self:
-        return cls("", np.zeros(1), 1)
-
-    @classmethod
     def grid(cls, name: str, levels: int, iq: bool) -> Self:
         axis = np.linspace(-1, 1, levels)
         points = (axis[:, None] + 1j * axis).ravel() if iq else axis
@@ -67,8 +63,8 @@ class Alphabet:
 
     def cost(self, y: Numbers) -> float:
         """In nats a symbol, under the Gaussian noise that suits `y` best."""
-        y, dimensions = y[-JUDGED:] / np.sqrt(np.mean(np.abs(y) ** 2)), 1 + (y.dtype.kind == "c")
-        noise, least = max(np.mean(np.abs(y - self.decided(y)) ** 2), FINEST), np.inf
+        y, dimensions = y[-JUDGED:] / np.sqrt(power(y).mean()), 1 + (y.dtype.kind == "c")
+        noise, least = max(power(y - self.decided(y)).mean(), FINEST), np.inf
         parts = power(y)[:, None], self._products(y), power(self.points)
         powers, products, own = (part.astype(np.float32) for part in parts)
         for variance in np.unique(np.minimum(noise * 2.0 ** np.arange(0, 4), 0.9)).tolist():
@@ -107,7 +103,7 @@ COMPLEX = [
 
 def smooth_cost(y: Numbers) -> float:
     """That of a Gaussian, or of an even spread over a line, a square or a ring."""
-    y, iq = y[-JUDGED:] / np.sqrt(np.mean(np.abs(y) ** 2)), y.dtype.kind == "c"
+    y, iq = y[-JUDGED:] / np.sqrt(power(y).mean()), y.dtype.kind == "c"
     dense = [Alphabet.grid("", 12, True), Alphabet.ring("", 64)] if iq else [Alphabet.grid("", 24, False)]
     return float(min((1 + iq) / 2, *(each.cost(y) for each in dense)))
 

@@ -26,6 +26,7 @@ FLOOR = 0.05  # by which undoing must empty it further. On undistorted signals i
 STEADY = 0.1  # of the envelope: one that varies less, as FM's does, passes any amplifier unharmed
 
 _FULL = Diagnosis("unidentifiable", "the signal fills its whole band, so no regrowth can show: sample it faster")
+_SHORT = Diagnosis("unidentifiable", f"an amplifier shows only in a burst of {FIRST // 2:,} frames or more")
 _STEADY = Diagnosis("unidentifiable", "the envelope is constant, so it shows nothing of an amplifier")
 _LINEAR = Diagnosis("clean", "no AM/AM or AM/PM explains the spectrum beside the signal")
 
@@ -52,7 +53,7 @@ class Amplifier(Radio):
         return onset
 
     def loss(self, x: Numbers, start: int) -> float:
-        return 0.0 if self._envelope.is_identity else 1.5 * (1 - _emptying(self._envelope, x) / self._gain)
+        return 0.0 if self._envelope.is_identity else 1.5 * (1 - regrowth.emptying(self._envelope, x) / self._gain)
 
     def solved(self, x: Numbers, start: int) -> tuple[Chain, Diagnosis]:
         known, self._envelope = not self._envelope.is_identity, Envelope.identity()
@@ -63,22 +64,20 @@ class Amplifier(Radio):
                 )
             levels = " and ".join(f"{rail:.3g}" for rail in rails.bounds if math.isfinite(rail))
             return self.identity.using(rails), Diagnosis("settled", f"undoing clipping of I and Q at {levels}")
-        if len(x) < FIRST // 2 or regrowth.emptiness(x[-FIRST:]) < EMPTY:
+        if len(x) < FIRST // 2:
+            return self.identity, _SHORT
+        if regrowth.emptiness(x[-FIRST:]) < EMPTY:
             return self.identity, _FULL
-        if (sizes := np.sqrt(power(x))).std() < STEADY * sizes.mean():
+        if (sizes := np.sqrt(power(x - x.mean()))).std() < STEADY * sizes.mean():
             return self.identity, _STEADY
         if not known:  # on a part, since most signals are clean
             seen, unseen = np.array_split(x[-4 * FIRST :], 2)
-            if _emptying(regrowth.fitted(seen), unseen) < FLOOR:
+            if regrowth.emptying(regrowth.fitted(seen), unseen) < FLOOR:
                 return self.identity, _LINEAR
         envelope = regrowth.fitted(x)
-        if (gain := _emptying(envelope, x[-2 * FIRST :])) < FLOOR / 2:
+        if (gain := regrowth.emptying(envelope, x[-2 * FIRST :])) < FLOOR / 2:
             return self.identity, _LINEAR
         self._envelope, self._gain = envelope, gain
         return self.identity.using(EnvelopeGain(envelope)), Diagnosis(
             "settled", "undoing an amplifier's AM/AM and AM/PM"
         )
-
-
-def _emptying(envelope: Envelope, x: Numbers) -> float:
-    return regrowth.emptiness(envelope(x)) - regrowth.emptiness(x)

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from streambss.models.alphabets import JUDGED, Alphabet, likeliest
+from streambss.models.alphabets import JUDGED, REAL, Alphabet, likeliest
 from streambss.numerics import Floats, Numbers
 from streambss.numerics.envelope import Envelope, power
 from streambss.settings import MAX_SPACING
@@ -102,7 +102,7 @@ def spacings(x: Numbers) -> list[int]:
     The clock shows as a line in the power. The edges of the band carry it, which a second difference stresses.
     """
     found, x = [1], x[-SEARCHED:]
-    for spacing in range(2, MAX_SPACING + 1):
+    for spacing in range(2, min(MAX_SPACING, len(x) // (4 * SPAN)) + 1):
         powers = power(np.convolve(x, np.repeat([1, -2, 1], spacing // 2), "valid"))
         rows = powers[: len(powers) // spacing * spacing].reshape(-1, spacing)
         bins = np.abs(np.fft.fft(rows @ np.exp(2j * np.pi * np.arange(spacing) / spacing))) ** 2
@@ -125,9 +125,9 @@ def acquired(x: Numbers, start: int, spacing: int, latency: int, reference: Numb
     span, centre = _span(spacing), complex(x.mean()) if offset else 0
     knots = _knots(x - centre)
     ahead, straight = min(span, latency), np.ones(len(knots), x.dtype) if np.iscomplexobj(x) else knots - x.mean()
-    link = Link(spacing, Alphabet.unknown(), knots, straight, np.zeros(2 * span + 1, x.dtype), ahead, centre)
     if len(knots) < 2:
         return None
+    link = Link(spacing, REAL[0], knots, straight, np.zeros(2 * span + 1, x.dtype), ahead, centre)  # any, so far
     y = _opened(link.rows(link.bent(x), start), len(link.taps) - 1 - ahead, spacing)
     alphabet, turn = likeliest(y)
     link, half = replace(link, alphabet=alphabet), len(x) // 2

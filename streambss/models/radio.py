@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from streambss.learn.criterion import Fit
 from streambss.learn.excerpts import Excerpts
@@ -23,7 +24,8 @@ from streambss.stages.chain import Chain
 
 CAPACITY, FIRST = 1 << 15, 1 << 12  # frames of I/Q
 HOP_SECONDS, HOP_FRAMES = 0.1, 1 << 20  # between two probes: the shorter of the two
-PAUSE = 0.1  # of the power that a chain was fitted to: less is the noise between two bursts
+PAUSE = 0.1  # of a burst's power: less may be the noise between two
+STEADIED = 8  # segments, over which the power of a burst never falls so far
 
 
 class Radio(Model):
@@ -54,14 +56,19 @@ class Radio(Model):
     def loss(self, x: Numbers, start: int) -> float:
         """How much worse the last chain does on `x` than it did: from 0.5 it is stale, and from 1 another system's."""
 
+    def is_idle(self, x: Numbers) -> bool:
+        """Whether frames that are far weaker than those of the fit need no chain of their own."""
+        return True
+
     def listen(self, window: Window, probe: Batch, playing: Chain) -> int | None:
         onset, self._probed = self._probed, window.count
         if not (self._power and len(probe)):
             return None
         x, start = run_of(probe)
-        if len(x) < self.source.first // 2 or self._pauses(x):
+        if self._pauses(x):
             return None
-        loss = self.loss(x, start) if self._settled else float(abs(np.log2(np.var(x) / self._power + 1e-30)) >= 1)
+        # With no chain there is no figure of merit, but what has half or twice the power is another signal.
+        loss = self.loss(x, start) if self._settled else float(not 0.5 < np.var(x) / self._power < 2)
         self._stale = loss >= 0.5
         if loss < 1:
             return None
@@ -73,7 +80,7 @@ class Radio(Model):
 
     def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:
         (x, start), self._stale = run_of(batch), False
-        if before and self._pauses(x[-self.source.first :]):
+        if before and self._pauses(x):
             return before, Diagnosis("settled", self._reason, holds=True)
         chain, diagnosis = self.solved(x, start)
         settled = diagnosis.state == "settled"
@@ -100,12 +107,19 @@ class Radio(Model):
         return (float(10 * np.log10(share / (1 - share) + 1e-6)),) * 2
 
     def _pauses(self, x: Numbers) -> bool:
-        return self._settled and bool(np.var(x) < PAUSE * self._power)
+        """Whether `x` is only the end of a burst, or the noise after it."""
+        weak = self._settled and bool(np.var(x) < PAUSE * self._power)
+        return len(x) < self.source.first // 2 or (weak and self.is_idle(x))
 
 
 def run_of(batch: Batch) -> tuple[Numbers, int]:
-    """The longest run of frames with no gap, complex if they are a pair, and the first of them."""
-    edges = np.r_[0, 1 + np.flatnonzero(np.diff(batch.starts) != batch.length), len(batch)]
-    first, end = edges[np.diff(edges).argmax() :][:2]
-    samples = batch.samples[:, first * batch.length : end * batch.length]
-    return joined(samples) if len(samples) == 2 else samples[0], int(batch.starts[first])
+    """The longest run of frames with no gap or pause, complex if they are a pair, and the first of them."""
+    powers = np.square(batch.segments - batch.segments.mean((1, 2), keepdims=True)).mean((0, 2))
+    means = sliding_window_view(np.pad(powers, STEADIED - 1, "reflect"), STEADIED).mean(1)
+    levels = np.minimum(means[: len(batch)], means[STEADIED - 1 :])  # before and after, so a pause has sharp edges
+    loud = np.flatnonzero(levels >= PAUSE * np.sort(levels)[-4 * STEADIED :][0])
+    run = max(np.split(loud, 1 + np.flatnonzero(np.diff(batch.starts[loud]) != batch.length)), key=len)
+    if 2 < len(run) < len(batch):
+        run = run[1:-1]  # a burst ends inside a segment
+    samples = batch.samples[:, run[0] * batch.length : (run[-1] + 1) * batch.length]
+    return joined(samples) if len(samples) == 2 else samples[0], int(batch.starts[run[0]])

@@ -4,12 +4,13 @@ import numpy as np
 
 from streambss.learn.model import Diagnosis, Model
 from streambss.models import link
+from streambss.models.alphabets import FINEST, likeliest
 from streambss.models.independence import LEVEL
 from streambss.models.link import Link
 from streambss.models.radio import Radio
 from streambss.numerics import Numbers
 from streambss.numerics.curve import Curve
-from streambss.numerics.envelope import Envelope
+from streambss.numerics.envelope import Envelope, power
 from streambss.path.layout import Layout
 from streambss.settings import MAX_TAPS, Settings
 from streambss.stages.base import Stage
@@ -21,6 +22,7 @@ from streambss.stages.filter import ComplexFilter, Filter
 LATENCY, FADE = 32, 128  # frames
 FOLLOWING = 2  # rounds of least squares that keep a link up to date
 CLEARER = 0.8  # of the EVM, for a wider spacing to win: every second symbol shows the alphabet as well as all do
+NOISY = 0.9  # of a Gaussian's kurtosis: symbols have less, even after their channel
 WORSE = 0.8  # the share by which the EVM grows if the link is another
 
 _NO_ALPHABET = Diagnosis(
@@ -48,13 +50,20 @@ class Symbols(Radio):
         y = self._link.output(x, start)
         return float((self._link.alphabet.evm(y, upright=True) / max(self._link.evm, 0.01) - 1) / WORSE)
 
+    def is_idle(self, x: Numbers) -> bool:
+        """They are noise, and no weaker link."""
+        powers = power(x - x.mean())
+        return bool(np.mean(powers**2) >= NOISY * (2 if self.settings.iq else 3) * powers.mean() ** 2)
+
     def solved(self, x: Numbers, start: int) -> tuple[Chain, Diagnosis]:
         old, widest = self._link, self.settings.samples_per_symbol or max(link.spacings(x))
         if old and old.spacing >= widest and old.suits(x, start):  # going on from its own decisions, it cannot slip
             self._link = new = old.trained(x, start, FOLLOWING)
         elif found := search(x, start, self.settings, old):
             self._link = new = found
-            self._level = min(LEVEL, float(x.std()))
+            self._level = float(x.std()) if self.settings.iq else min(LEVEL, float(x.std()))
+        elif (alphabet := likeliest(x)[0]).evm(alphabet.turn(x) * x) < FINEST:
+            return self.identity, Diagnosis("clean", f"the samples are {alphabet.name} already")
         else:
             return self.identity, _NO_ALPHABET._replace(successor=self.otherwise)
         taps = self._level * new.taps[None, ::-1]

@@ -64,11 +64,13 @@ class Wiener(IndependenceModel):
         if not settings.samples_per_symbol and (self._by_sfd or settings.taps):
             return super().fit(batch, before, excerpts, final)
         (x, start), seen = run_of(batch), before.frames if before else 0
-        if (settings.samples_per_symbol or (1 if seen >= PROBE else max(spacings(x)))) > 1:
+        spacing = settings.samples_per_symbol or (max(spacings(x)) if seen < PROBE else 1)  # a clock shows early
+        if spacing > 1:
             return Fit(self.identity), _SYMBOLS if search(x, start, settings) else _OVERSAMPLED
         fit, diagnosis = super().fit(batch, before, excerpts, final)
         if diagnosis is self.independent or (seen >= self.source.firm and not diagnosis):
             return fit, diagnosis
+        # What is dependent still, or has clusters, may do better as symbols.
         y = (self.identity if diagnosis else fit.chain).apply(batch.latest(PROBE))[0]
         y /= y.std(dtype=float) + 1e-300
         independent = not diagnosis and dependence(y[None]) <= NEGLIGIBLE

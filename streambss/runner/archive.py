@@ -9,7 +9,7 @@ from typing import Any
 
 from streambss.endpoints.base import EndpointError
 from streambss.endpoints.files.format import Format
-from streambss.endpoints.files.registry import by_name
+from streambss.endpoints.files.registry import by_name, files_of
 from streambss.endpoints.files.sink import partial_of
 from streambss.errors import SettingError
 from streambss.inverter import Inverter
@@ -71,9 +71,10 @@ class Archive:
 
     def _drop_collisions(self) -> None:
         """Of two files that need one name, as `a.mp3` and `a.mp3.flac` do, the one with the longer name fails."""
-        taken, jobs = {os.path.realpath(job.source) for job in self.jobs}, []
+        taken, jobs = {os.path.realpath(path) for job in self.jobs for path in files_of(job.source)}, []
         for job in sorted(self.jobs, key=lambda job: len(job.name)):
-            paths = [os.path.realpath(path) for path in (job.target, partial_of(job.target))] if job.target else []
+            written = files_of(job.target) if job.target else []
+            paths = [os.path.realpath(path) for own in written for path in (own, partial_of(own))]
             if job.target and _place(job.target) == _place(job.source):
                 raise SettingError(f"{job.target} would be written, but is an input")
             if clash := taken.intersection(paths):
@@ -88,9 +89,11 @@ class Archive:
         if job.target and self._ledger:
             with suppress(OSError, EndpointError):  # the job will then fail, and name the cause
                 job.target.parent.mkdir(parents=True, exist_ok=True)
+                partials = [partial_of(path) for path in files_of(job.target)]
                 if self._ledger.tried(job):
-                    partial_of(job.target).unlink(missing_ok=True)
-                if not partial_of(job.target).exists():  # so any that is found later is this run's
+                    for path in partials:
+                        path.unlink(missing_ok=True)
+                if not any(map(Path.exists, partials)):  # so any that is found later is this run's
                     self._ledger.note(job, Verdict(job.name, error="unfinished"))
         return job
 

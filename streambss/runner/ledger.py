@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from streambss.endpoints.bare import explained
 from streambss.endpoints.base import EndpointError
+from streambss.endpoints.files.registry import files_of
 from streambss.runner.plan import Plan
 from streambss.runner.workers import Job, Verdict
 from streambss.settings import Options
@@ -21,7 +22,7 @@ NAME, LOCK = "streambss-archive.jsonl", "streambss-archive-lock"
 UNSET = ("None", "False")
 
 Stamp = tuple[int, int] | None
-"""A file's size and time."""
+"""A file's size and time, or the sums of those of a recording's files."""
 Recipe = frozenset[tuple[str, str]]
 """The settings that were given, so that a flag which a later version adds changes none."""
 
@@ -104,5 +105,6 @@ def _recipe(settings: str) -> Recipe:
 
 def _stamp(path: Path) -> Stamp:
     with suppress(OSError):
-        return path.stat().st_size, path.stat().st_mtime_ns
+        stats = [each.stat() for each in files_of(path) if each is path or each.exists()]
+        return sum(each.st_size for each in stats), sum(each.st_mtime_ns for each in stats)
     return None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from streambss.endpoints.address import SOCKETS, Address
 from streambss.endpoints.files.formats import bare
-from streambss.endpoints.files.registry import by_name
+from streambss.endpoints.files.registry import by_name, files_of
 from streambss.endpoints.files.sink import check_free, partial_of
 from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError
@@ -52,7 +52,8 @@ class Plan(Setup):
             raise SettingError("--freeze needs --load-state, or there is nothing to apply")
         if self.record and not ((named := by_name(self.record)) and named.records):
             raise SettingError(
-                f"the raw recording must keep every bit: name a .wav, .npy or .raw file, not {self.record}"
+                f"the raw recording must keep every bit, and open at any moment: name a .wav, .npy or .raw file, "
+                f"not {self.record}"
             )
 
     def between(self, source: Address, sink: Address | None) -> Plan:
@@ -74,7 +75,8 @@ class Plan(Setup):
         )
 
     def _check_files(self, source: Address, sink: Address | None) -> None:
-        sounds = [Path(path) for path in (sink.target if sink and sink.kind == "file" else None, self.record) if path]
+        names = sink.target if sink and sink.kind == "file" else None, self.record
+        sounds = [path for name in names if name for path in files_of(Path(name))]
         others = [Path(path) for path in (self.save_state, self.report, self.stats) if path]
         written = [*sounds, *(partial_of(path) for path in sounds if path.name), *others]
         for path in written:
@@ -107,4 +109,4 @@ def _is_input(path: Path, source: Address) -> bool:
     if source.target == "-" and source.kind == "pipe":
         with suppress(OSError, AttributeError):  # standard input may be closed
             return os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
-    return source.kind in ("file", "pipe") and _same(path, Path(source.target))
+    return source.kind in ("file", "pipe") and any(_same(path, own) for own in files_of(Path(source.target)))

@@ -17,7 +17,7 @@ from streambss.endpoints.files import loudness
 from streambss.endpoints.files.formats import bare, npy
 from streambss.endpoints.files.registry import by_name
 from streambss.endpoints.files.sink import PartialFile, write_whole
-from streambss.endpoints.pcm import ENCODINGS, widest
+from streambss.endpoints.pcm import ENCODINGS
 from streambss.endpoints.setup import BARE_FORMATS, FORMATS, Setup
 from streambss.errors import SettingError, StreambssError
 from streambss.inverter import Inverter
@@ -173,15 +173,13 @@ class Runner:
     def _raw_plan(self) -> Plan:
         """An encoding that keeps every bit: the input's own, where the file can have it."""
         encoding, record = self.source.stream.encoding, Path(self.plan.record or "")
-        if encoding.iq or (
-            by_name(record) is bare.FORMAT and encoding.name in BARE_FORMATS and not bare.named_encoding(record)
-        ):
-            return replace(self.plan, out_format=None if by_name(record) is npy.FORMAT else encoding.name)
-        own = encoding.name if encoding.name in FORMATS else None if encoding.size else "f32"
+        own = encoding.name if encoding.name in BARE_FORMATS else None
         if named := bare.named_encoding(record):
-            if widest([ENCODINGS[named], ENCODINGS[own or "s16"]]).name != named:
+            if not ENCODINGS[named].holds(encoding):
                 raise SettingError(f"the raw recording must keep every bit, which {record} cannot: name it .raw")
             own = named
+        elif not (own and by_name(record) is bare.FORMAT):
+            own = own if own in FORMATS else None if encoding.size else "f32"
         return replace(self.plan, out_format=None if by_name(record) is npy.FORMAT else own)
 
     def _make_engine(self, options: Options) -> Inverter | Restorer:

@@ -207,3 +207,47 @@ def test_the_piles_that_saturation_leaves_are_no_alphabet(kind, curve):
 )
 def test_nor_are_those_of_iq(e):
     assert streamed("wiener", simulate.noisy(e, 25))[1].status.state != "settled"
+
+
+@pytest.mark.parametrize("offset", [0.02, 0.1j, -0.5 + 0.5j])
+def test_an_amplifier_is_undone_about_the_offset_of_the_receiver(offset):
+    assert sdr(OFDM, invert(AMPLIFIED + offset, rate=RATE)) > 42
+
+
+def test_an_offset_alone_is_no_amplifier():
+    x = simulate.noisy(OFDM * 1j ** (2 * np.arange(len(OFDM))), 50) + 0.3
+    np.testing.assert_array_equal(invert(x, rate=RATE), x)
+
+
+def test_a_carrier_that_was_amplified_is_no_offset():
+    e = simulate.noisy(simulate.amplify(s := 0.7 * (OFDM + 1), 3), 55)
+    assert sdr(s, invert(e, rate=RATE)) > 40
+
+
+@pytest.mark.parametrize(("burst", "period"), [(50_000, 100_000), (10_000, 20_000), (1500, 6000)])
+def test_bursts_with_noise_between_them_are_all_equalised_at_their_own_level(burst, period):
+    s = simulate.symbols("QPSK", 4 * period + burst)
+    sent = simulate.link(s, [1, 0.4j, 0.2])
+    e = sent * (np.arange(len(s)) % period < burst) + simulate.noisy(sent, 30) - sent
+    live, inverter = streamed("wiener", e)
+    assert inverter.status.state == "settled" and "QPSK" in inverter.status.reason
+    for out, first in (invert(e, rate=RATE, model="wiener"), 0), (live, 2 * period):
+        for start in range(first, len(s), period):
+            inside = slice(start + 20, start + burst - 20)
+            assert sdr(s[inside], out[inside]) > 25
+            assert out[inside].std() == pytest.approx(sent.std(), rel=0.05)
+
+
+def test_a_weaker_link_is_no_pause():
+    (s, first), (_, second) = (received("QPSK", channel, 1, 25, 300_000) for channel in ([1, 0.5j], [1, -0.7]))
+    assert sdr(s[200_000:], streamed("wiener", np.r_[first, second / 10])[0][500_000:], 4) > 18
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "reason"),
+    [("wiener", simulate.symbols("QPSK", 20_000), "QPSK"), ("curve", AMPLIFIED[:1000], "a burst of 2,048 frames")],
+)
+def test_the_reason_is_the_true_one(model, x, reason):
+    restorer = Restorer(model, rate=RATE)
+    restorer.learn([x])
+    assert reason in restorer.status.reason

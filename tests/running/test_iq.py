@@ -1,6 +1,7 @@
 """Complex samples through files, pipes and SigMF."""
 
 import json
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -93,3 +94,64 @@ def test_what_cannot_be_done_is_refused_by_name_and_writes_nothing(changes, sink
         Runner("in.sigmf-meta", sink, Plan(**plan))
     assert sorted(path.name for path in Path().iterdir()) == ["in.sigmf-data", "in.sigmf-meta"]
     assert Path("in.sigmf-data").read_bytes() == AMPLIFIED.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("dataset", "sink", "plan", "cause"),
+    [
+        ("take.cf32", "take.cf32", {}, "is the input"),
+        ("out.sigmf-data", "out.sigmf-meta", {}, "is the input"),
+        ("in.sigmf-data", "in.SIGMF-META", {}, "is the input"),
+        ("in.sigmf-data", "out.npy", {"stats": "in.sigmf-data"}, "is the input"),
+        ("in.sigmf-data", "out.sigmf-meta", {"save_state": "out.sigmf-data"}, "two outputs"),
+    ],
+)
+def test_no_output_replaces_the_samples_of_a_recording(dataset, sink, plan, cause):
+    record(**{"core:dataset": dataset})
+    Path("in.sigmf-data").rename(dataset)
+    with pytest.raises(StreambssError, match=cause):
+        Runner("in.sigmf-meta", sink, Plan(force=True, **plan))
+    assert Path(dataset).read_bytes() == AMPLIFIED.tobytes()
+
+
+def test_an_archive_resumes_only_if_the_samples_are_as_they_were(cli):
+    Path("tapes").mkdir()
+    with chdir("tapes"):
+        record()
+    for change in list, Path("out/in.sigmf-data").unlink, lambda: AMPLIFIED[:9000].tofile("tapes/in.sigmf-data"):
+        change()
+        assert "earlier run" not in cli("archive", "tapes", "--into", "out").out
+        assert cli("archive", "tapes", "--into", "out", "--force").code == 0
+        assert "earlier run" in cli("archive", "tapes", "--into", "out").out
+
+
+def test_a_description_as_other_programs_write_it_is_read():
+    record(**{"core:sample_rate": 56e9})
+    described = json.loads(Path("in.sigmf-meta").read_text())
+    Path("in.sigmf-meta").write_text(json.dumps({"global": described["global"]}))
+    Runner("in.sigmf-meta", "out.npy").run()
+    assert sdr(OFDM, np.load("out.npy").ravel()) > 40
+
+
+def test_a_run_that_stops_early_describes_only_what_it_wrote():
+    record()
+    Runner("in.sigmf-meta", "out.sigmf-meta", Plan(duration=5e-4)).run()
+    out = sigmf.fromfile("out.sigmf-meta")
+    assert (len(out), out.get_captures()) == (500, DESCRIBED["captures"][:1])
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"), [("u8", "u8"), ("s8", "s8"), ("u8", "s16"), ("cu8", "cf32"), ("cs8", "cs16")]
+)
+def test_the_raw_recording_may_be_in_any_format_that_holds_the_input(given, kept):
+    Path(f"in.{given}").write_bytes(data := bytes(range(256)))
+    Runner(f"in.{given}", "out.npy", Plan(rate=1e6, record=f"raw.{kept}")).run()
+    recorded = ENCODINGS[kept].decode(Path(f"raw.{kept}").read_bytes(), 1)
+    np.testing.assert_array_equal(recorded, ENCODINGS[given].decode(data, 1))
+
+
+@pytest.mark.parametrize(("given", "kept"), [("cu8", "cs8"), ("cs8", "cu8"), ("cf32", "cs16"), ("cs8", "f32")])
+def test_but_in_no_other(given, kept):
+    Path(f"in.{given}").write_bytes(bytes(256))
+    with pytest.raises(StreambssError, match="every bit"):
+        Runner(f"in.{given}", "out.npy", Plan(rate=1e6, record=f"raw.{kept}"))

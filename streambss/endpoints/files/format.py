@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from streambss.endpoints.address import Address
 from streambss.endpoints.bare import frames_of
@@ -59,6 +60,8 @@ class Format:
     """Suffixes that are not written."""
     needs: tuple[str, ...] = ()
     """The fields of `Setup` that say what its files do not."""
+    companions: Callable[[Path], list[Path]] = lambda path: []
+    """The other files that hold the recording of that name, or would if it were written."""
     tagged: bool = False
     """An ID3 tag before it is its own, and is read."""
     lossy: bool = False

@@ -43,6 +43,12 @@ def by_name(path: str | os.PathLike[str]) -> Format | None:
     return BY_SUFFIX.get(Path(path).suffix.lower())
 
 
+def files_of(path: Path) -> list[Path]:
+    """All that belong to the recording of that name."""
+    named = by_name(path)
+    return [path, *(named.companions(path) if named else ())]
+
+
 def by_content(lead: bytes) -> Format | None:
     """The format whose files begin with `lead`."""
     signed = [(signature.pattern, each) for each in FORMATS.values() for signature in each.signatures]
