@@ -38,7 +38,11 @@ _SOUND = Diagnosis(
     "this is like speech or music, and wiener whitens its source, so it passes unchanged: use the curve model",
     lasting=False,
 )
-_OVERSAMPLED = Diagnosis("unidentifiable", "there are several samples a symbol, but no filter shows an alphabet", False)
+_OVERSAMPLED = Diagnosis(
+    "unidentifiable",
+    "there seem to be several samples a symbol, but no filter shows an alphabet; for sound, use the curve model",
+    lasting=False,
+)
 _PULSE = Diagnosis("unidentifiable", "this beats like a pulse, and no filter makes its samples independent", False)
 
 
