@@ -28,7 +28,9 @@ SQUEEZED = 0.008  # nats a sample: a curve that gains so much halves the evidenc
 MISFIT = 0.04  # of its height: the least width of a rail behind an equaliser, which is never quite right
 SIMPLER = 1.15  # the factor on the merit of plateaus that need no equaliser
 KNEE = np.array([0, 0.4, 0.65, 0.9])  # of a smeared rail's height: the first and last span show whether a curve bends
-SOFT = 1.2  # the ratio of their slopes: under 1.1 for clipping, and over 1.3 where a soft curve makes plateaus
+# By which the last is steeper: under 0.1 for clipping, and over 0.3 where a soft curve makes plain plateaus. A mild
+# curve makes faint ones of a limited master's peaks, so this shrinks with the evidence.
+SOFT = 0.2
 EXPLAINED = 3  # exact rails stand unless the plateaus hold this many times their frames, as behind a leveller
 SURE = 0.05  # of the frames: with so many on exact rails, no others are looked for
 TOUCHED = 0.015  # of the loud frames: fewer on plateaus show no smeared rails, and fewer beyond them refute none
@@ -83,7 +85,7 @@ class Overload:
             equaliser,
         ):
             chain = solve(batch, Fit(self._identity.using(each)), self._source, rounds=3).chain
-            if _bends(chain[Curves].curves[0], found[each].rails, batch.rest):
+            if _bends(chain[Curves].curves[0], found[each], batch.rest):
                 return
         if evidence >= ALONE or evidence * (1 + curve_gain(chain, batch, self._source) / SQUEEZED) >= ALONE:
             self._smeared, self._evidence = self._identity.using(equaliser, rails), evidence
@@ -120,10 +122,11 @@ class Overload:
         return int(recent.starts[0])
 
 
-def _bends(curve: Curve, rails: Rails, rest: float) -> bool:
-    """Whether `curve` steepens well before `rails`, so that it is a soft curve that has made the plateaus."""
-    rises = (np.diff(curve(rest + (bound - rest) * KNEE)) for bound in rails.bounds if math.isfinite(bound))
-    return any(outer > SOFT * inner for inner, _, outer in (np.abs(rise) / np.diff(KNEE) for rise in rises))
+def _bends(curve: Curve, found: Plateaus, rest: float) -> bool:
+    """Whether `curve` steepens well before the plateaus, so that it is a soft curve that has made them."""
+    rises = (np.diff(curve(rest + (bound - rest) * KNEE)) for bound in found.rails.bounds if math.isfinite(bound))
+    most = 1 + SOFT * min(1, found.evidence / PLAIN)
+    return any(outer > most * inner for inner, _, outer in (np.abs(rise) / np.diff(KNEE) for rise in rises))
 
 
 def _beyond(chain: Chain, batch: Batch) -> float:
