@@ -15,8 +15,8 @@ from streambss.stages.curves import Curves
 from streambss.stages.equaliser import Equaliser
 
 ALARM = 2  # times the usual lead: the loss, summed over segments, that shows harm
-ALARMS = 0.15, 0.6  # its bounds, in nats a frame. Under a right curve the loss seldom passes 0.1
-FILTERED = 1.2  # and this behind an equaliser, whose errors blur the curve
+ALARMS = 0.15, 0.35  # its bounds, in nats a frame. Under a right curve the loss seldom passes 0.1
+BLURRED = 1.2  # and this under one that is only roughly right, as behind an equaliser
 CLEAR = 0.3  # of the usual lead: a segment with less is too quiet to show saturation
 
 
@@ -39,8 +39,8 @@ class HarmTest:
             self._loss = max(0.0, self._loss - lead)
             if not self._loss and lead > CLEAR * self._usual:
                 self._usual, self._helped = 0.9 * self._usual + 0.1 * lead, int(start) + self._source.span
-        # A curve that has never helped on new sound was a wrong fit, and the next one replaces it.
-        if self._loss < _alarm(playing, self._usual) or not self._usual:
+        # A curve that has never helped on new sound may be only a poor fit, which the next one would replace.
+        if self._loss < (_alarm(playing, self._usual) if self._usual else BLURRED):
             return None
         self._loss = 0.0
         return self._helped
@@ -70,4 +70,4 @@ def _testable(chain: Chain) -> bool:
 
 
 def _alarm(chain: Chain, usual: float) -> float:
-    return float(np.clip(ALARM * usual, *ALARMS)) if chain[Equaliser].is_identity else FILTERED
+    return float(np.clip(ALARM * usual, *ALARMS)) if chain[Equaliser].is_identity else BLURRED

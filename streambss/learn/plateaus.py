@@ -33,6 +33,7 @@ class Plateaus(NamedTuple):
     mass: float
     """The share of all the time that is."""
     rails: Rails
+    """None where they are exact."""
 
     @property
     def merit(self) -> float:
@@ -73,7 +74,7 @@ def plateaus(segments: Floats, rest: float, rate: float, narrowest: float) -> Pl
         bounds[side] = level - min(max(margin, narrowest * third.mean()), WIDEST * third.mean())
         share = min(share, bounds[side] / third[side, 0])
     rails = Rails((float(rest - bounds[0]), float(rest + bounds[1])), 0.0, float(share), RELEASE / rate)
-    return Plateaus(float(evidence[best]) * (0 < min(bounds) < np.inf), float(mass[best]), rails)
+    return Plateaus(float(evidence[best]) * (min(bounds) > 0), float(mass[best]), rails)
 
 
 def _evidence(counts: Floats) -> Floats:

@@ -77,7 +77,7 @@ class Overload:
         equaliser = max(found, key=lambda each: found[each].merit * (SIMPLER if each.is_identity else 1))
         evidence, mass, rails = found[equaliser]
         hinted = evidence >= LEAST * scarcity**PATIENT and mass >= TOUCHED
-        if not (hinted or evidence >= PLAIN) or mass < EXPLAINED * self.clipped(batch):
+        if rails.is_identity or not (hinted or evidence >= PLAIN) or mass < EXPLAINED * self.clipped(batch):
             return
         # A filter blurs the knee of a soft curve, so that is also looked for wherever the plateaus are flatter.
         for each in (

@@ -6,7 +6,11 @@ from scipy import signal
 from streaming import streamed
 
 from streambss import Inverter, Restorer, invert, recordings, simulate
+from streambss.learn.plateaus import Plateaus, plateaus
+from streambss.models import overload
+from streambss.numerics.curve import Curve
 from streambss.score import sdr
+from streambss.stages.rails import Rails
 
 SPEECH, RATE = recordings.load("speech")
 SPEECH = SPEECH / np.abs(SPEECH).max()
@@ -159,3 +163,17 @@ def test_nor_is_bright_sound_that_was_saturated():
     for block in np.array_split(x, 40):
         inverter.process(block)
         assert not inverter.inverse[0].wrapped
+
+
+def test_a_quiet_passage_beside_a_loud_one_is_no_moving_rail():
+    loud, t = SPEECH[RATE:][: 20 * 1024], np.arange(60 * 1024)
+    quiet = 1e-3 * (np.sin(t / 30 + 3 * np.sin(t / 700)).clip(-0.5, 0.5) + 1e-3 * NOISE[: len(t)])
+    assert plateaus(quiet.reshape(-1, 1024), 0, RATE, 0).evidence > overload.ALONE
+    assert plateaus(np.r_[loud, quiet].reshape(-1, 1024), 0, RATE, 0).evidence < overload.LEAST
+
+
+@pytest.mark.parametrize(("evidence", "soft"), [(0.1, True), (0.5, False)])
+def test_a_mild_curve_explains_faint_plateaus_but_not_plain_ones(evidence, soft):
+    knots = np.linspace(-0.9, 0.9, 50)
+    found = Plateaus(evidence, 0.1, Rails((-0.48, 0.48), share=0.5))
+    assert overload._bends(Curve(knots, np.arctanh(knots)), found, 0) == soft
