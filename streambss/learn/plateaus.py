@@ -15,7 +15,7 @@ from streambss.stages.rails import Rails
 
 WIDTHS = np.geomspace(0.002, 0.3, 14)  # of the signal's height
 MOVING = 0.04  # the widest rail that may have a level of its own in each segment; any peak would fit a wider one
-SUNK = 0.3  # of the height: the lowest that it may be, since a quiet passage is flat beside a loud one
+SUNK = 0.3  # of the loud tops: the lowest that it may be, since a quiet passage is flat beside a loud one
 FLAT = 0.8  # of a visit, the share that makes it a plateau
 EXACT = 0.9  # of the samples at a rail: dither never leaves so many on one value
 CHANCE = 5  # plateaus that chance makes, and which therefore halve the evidence
@@ -50,7 +50,7 @@ def plateaus(segments: Floats, rest: float, rate: float, narrowest: float) -> Pl
     tops = sides.max(2)
     third = np.sort(tops)[:, [-min(3, len(segments))]]  # not the highest, which may be a click
     still = [(_usual(tops, third, depth), np.full(tops.shape, depth)) for depth in WIDTHS * third.mean()]
-    own = np.maximum(tops, SUNK * third.mean())
+    own = np.maximum(tops, SUNK * np.quantile(tops, 0.9))
     moving = [(own, width * own.mean(0) * np.ones((2, 1))) for width in WIDTHS[WIDTHS < MOVING]]
     tried, on = still + moving, np.empty(sides.shape, bool)
     counts = np.array([_visits(sides, levels, depths, on) for levels, depths in tried])
