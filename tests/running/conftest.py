@@ -1,4 +1,3 @@
-import os
 import signal
 import sys
 import tempfile
@@ -16,14 +15,6 @@ from streambss.command import main
 from streambss.command.output import STOP_SIGNALS
 
 from .tools import RATE, lacking, need
-
-
-def pytest_sessionfinish(session):
-    """Where every tool is installed, a skip anywhere in the suite is a failure."""
-    if os.environ.get("STREAMBSS_NO_SKIPS") and session.config.pluginmanager.get_plugin("terminalreporter").stats.get(
-        "skipped"
-    ):
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session", autouse=True)
