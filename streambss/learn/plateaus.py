@@ -33,7 +33,7 @@ class Plateaus(NamedTuple):
     mass: float
     """The share of all the time that is."""
     rails: Rails
-    """None where they are exact."""
+    """A side that is exact is left open."""
 
     @property
     def merit(self) -> float:

@@ -17,7 +17,7 @@ from streambss.stages.chain import Chain
 TURN = 2.0  # from -1 to 1
 ORDER, FORGETTING = 4, 0.99  # more of either unwraps no more
 LONGEST = 1200  # frames, 25 ms at 48 kHz: what stays outside for longer has taken a wrong turn
-CROSSINGS = 8  # as has what swings about the middle of another turn so often; a loud guitar does so 4 times
+CROSSINGS = 8  # as has what swings about the middle of another turn so often; at 3, a loud guitar is cut short
 
 
 class Lattice(Record):
