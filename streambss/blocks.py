@@ -29,7 +29,7 @@ def as_floats(block: ArrayLike, channels: int, iq: bool = False) -> Samples:
     if samples.dtype.kind == "f":
         return np.require(samples, np.float64 if samples.itemsize > 4 else np.float32, ["C", "A", "W", "E"])
     if samples.itemsize > 4:
-        raise SignalError(f"{samples.dtype} is no PCM format, so its full scale is unknown: convert it to floats")
+        return np.ascontiguousarray(samples, np.float64)  # no PCM is this wide: they are counts
     full_scale = 2.0 ** (8 * samples.itemsize - 1)
     return np.ascontiguousarray(samples / full_scale - (samples.dtype.kind == "u"), np.float32)
 

@@ -9,11 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from typing import BinaryIO, Unpack
+from typing import BinaryIO, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streambss import dataframes
 from streambss.blocks import as_array, as_floats, flat
 from streambss.engine import Engine
 from streambss.errors import SignalError
@@ -218,8 +219,20 @@ def _played(path: SignalPath, timelines: list[Timeline], blocks: Iterable[Sample
     yield out
 
 
-def invert(samples: ArrayLike, *, rate: float, model: str = "curve", **options: Unpack[Options]) -> Samples:
-    """Restore a whole array of shape `(frames,)` or `(frames, channels)`. The result is aligned with it."""
+@overload
+def invert[Table: dataframes.Table](
+    samples: Table, *, rate: float, model: str = ..., **options: Unpack[Options]
+) -> Table: ...
+@overload
+def invert(samples: ArrayLike, *, rate: float, model: str = ..., **options: Unpack[Options]) -> Samples: ...
+def invert(samples: ArrayLike, *, rate: float, model: str = "curve", **options: Unpack[Options]) -> ArrayLike:
+    """Restore a whole array of shape `(frames,)` or `(frames, channels)`. The result is aligned with it.
+
+    A pandas Series or DataFrame comes back as one, with its units, index, gaps and other columns.
+    """
+    if dataframes.is_table(samples):
+        options = options | {"ceiling": math.inf if options.get("ceiling") is None else options["ceiling"]}
+        return dataframes.restored(samples, partial(invert, rate=rate, model=model, **options))
     samples = as_array(samples)
     shape = samples.shape
     if len(shape) not in (1, 2) or not 1 <= math.prod(shape[1:]) <= MAX_CHANNELS:

@@ -114,7 +114,6 @@ def test_strided_blocks_are_read_by_their_strides():
         (np.zeros(4, complex), "complex"),
         (np.zeros((2, 4)), r"\(frames, 2\)"),
         (np.zeros(4), r"\(frames, 2\)"),
-        (np.zeros((4, 2), np.int64), "no PCM format"),
         ([["a", "b"]], "floats or integer"),
         ([[1.0, 2.0], [3.0]], "array"),
     ],

@@ -17,6 +17,7 @@ ENDS = """
 \b
 INPUT and OUTPUT:
   take.wav  .flac  .mp3  .m4a  .npy  .raw   files
+  log.csv  .tsv  .txt  .dat                 tables
   -                                         a pipe: WAV, or bare with --format
   device:  device:USB?channels=3,7          sound cards
   pull+tcp://host:5555  sub+...?topic=a     ZeroMQ in
@@ -59,6 +60,8 @@ def run(
     channels: flags.Channels = None,
     format: flags.Format = None,
     out_format: flags.OutFormat = None,
+    columns: flags.Columns = None,
+    separator: flags.Separator = None,
     duration: flags.Duration = None,
     block: flags.Block = None,
     backlog_ms: flags.Backlog = None,
@@ -104,6 +107,8 @@ def archive(
     channels: flags.Channels = None,
     format: flags.Format = None,
     out_format: flags.OutFormat = None,
+    columns: flags.Columns = None,
+    separator: flags.Separator = None,
     load_state: flags.LoadState = None,
     freeze: flags.Freeze = False,
     force: flags.Force = False,

@@ -40,7 +40,9 @@ KeepLoudness = Annotated[
     bool, flag("--keep-loudness", None, MODEL, "Hold the input's loudness, and fit the peaks with a limiter.")
 ]
 
-Rate = Annotated[float | None, flag("--rate", "HZ", SAMPLES, "Of bare samples, an array or a sound card.")]
+Rate = Annotated[
+    float | None, flag("--rate", "HZ", SAMPLES, "Of bare samples, an array, a table with no times or a sound card.")
+]
 Channels = Annotated[
     int | None, flag("--channels", "N", SAMPLES, "Of bare samples (default 1) or a sound card (up to 2).")
 ]
@@ -55,6 +57,12 @@ Format = Annotated[
 ]
 OutFormat = Annotated[
     str | None, flag("--out-format", "TYPE", SAMPLES, "Of the output. By default it never has less depth.")
+]
+Columns = Annotated[
+    str | None, flag("--columns", "LIST", SAMPLES, "Of a table, such as volts or 2-9 (default: all but the times).")
+]
+Separator = Annotated[
+    str | None, flag("--separator", "MARK", SAMPLES, "Of a table, in place of the one found: , ; | tab or space.")
 ]
 Duration = Annotated[float | None, flag("--duration", "SECONDS", SAMPLES, "Stop after this much signal.")]
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from threading import Event, Thread
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from streambss.endpoints.address import Address
 from streambss.endpoints.losses import Losses
@@ -15,6 +15,9 @@ from streambss.errors import SettingError, StreambssError
 from streambss.numerics import Samples
 from streambss.settings import MAX_CHANNELS
 
+if TYPE_CHECKING:
+    from streambss.endpoints.files.tables.table import Table
+
 POLL_SECONDS = 0.1  # the longest that a waiting endpoint takes to notice a stop
 GRACE_SECONDS = 1.0  # how long a peer still has, after a stop, to take or give what is under way
 PATIENCE = round(GRACE_SECONDS / POLL_SECONDS)  # the same, in waits
@@ -22,6 +25,7 @@ BLOCK_SAMPLES = 1 << 16  # what a file gives at a time
 PLAIN_SPEAKERS = (0, 0b100, 0b11)  # masks that say nothing: none, mono and stereo
 SPEAKERS, AMBISONIC = "the channel mask", "the Ambisonic subformat"
 SIGMF = "the SigMF description"
+TABLE = "the rest of the table"
 
 
 class EndpointError(StreambssError):
@@ -42,6 +46,8 @@ class Metadata:
     """The channels are B-format."""
     sigmf: str = ""
     """A SigMF recording's description, as JSON."""
+    table: Table | None = None
+    """The table whose columns the channels are."""
     unread: tuple[str, ...] = ()
     """The names of what no output can take over."""
 
@@ -49,7 +55,10 @@ class Metadata:
         """Everything, as a user would call it. A list of tags goes by the tags in it."""
         chunks = [chunk_name(key) for key, body in self.chunks if not (self.tags and body.startswith(b"INFO"))]
         layout = [AMBISONIC] if self.ambisonic else [] if self.speakers in PLAIN_SPEAKERS else [SPEAKERS]
-        return [*self.tags, *chunks, *layout, *[SIGMF] * bool(self.sigmf), *self.unread]
+        others = [SIGMF] * bool(self.sigmf) + [TABLE] * bool(
+            self.table and self.table.layout.width > len(self.table.signals)
+        )
+        return [*self.tags, *chunks, *layout, *others, *self.unread]
 
     def lacking(self, *names: str) -> Metadata:
         return replace(self, unread=tuple(dict.fromkeys((*self.unread, *names))))
@@ -167,6 +176,8 @@ class Sink(Endpoint, ABC):
     """A sound card makes `write` wait for room. That is turned off for an input that cannot wait."""
     answered = False
     """Each message has had its answer. A peer may well leave before the rest, so that is not waited for."""
+    holds_gaps = False
+    """It takes NaN where a table has no value."""
     unchanged = False
     """Set before `finish`: it was given the whole input as it came, so figures about the input are true of it."""
 

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from streambss.errors import SettingError
-from streambss.settings import MAX_CHANNELS, MAX_RATE, MIN_RATE, within
+from streambss.settings import MAX_CHANNELS, MAX_RATE, within
 
 FORMATS = ("s16", "s24", "s32", "f32", "f64")
 BARE_FORMATS = (*FORMATS, "s8", "u8", "cf32", "cf64", "cs16", "cs8", "cu8")
 """The others are not for sound files."""
+SEPARATORS = {",": ",", ";": ";", "|": "|", "tab": "\t", "space": " "}
+SLOWEST_RATE = 0.001
 MAX_BLOCK = 1 << 16
 MAX_BACKLOG_MS = 60_000
 BACKLOG_MS = 250.0  # more than one of GNU Radio's messages, which last 170 ms at 48 kHz
@@ -23,6 +25,10 @@ class Setup:
     """How bare samples are encoded, in and out."""
     out_format: str | None = None
     """How the output is encoded."""
+    columns: str | None = None
+    """Those of a table that are restored: names, numbers from 1 and ranges, with commas between."""
+    separator: str | None = None
+    """What stands between a table's cells."""
     block: int | None = None
     """The frames in a sound card's block, or in a message cut from another kind of input."""
     backlog_ms: float | None = None
@@ -32,7 +38,7 @@ class Setup:
 
     def __post_init__(self) -> None:
         for name, low, high in (
-            ("rate", MIN_RATE, MAX_RATE),
+            ("rate", SLOWEST_RATE, MAX_RATE),
             ("channels", 1, MAX_CHANNELS),
             ("block", 1, MAX_BLOCK),
             ("backlog_ms", 1, MAX_BACKLOG_MS),
@@ -42,6 +48,8 @@ class Setup:
         for chosen in (self.format, self.out_format):
             if chosen not in (None, *BARE_FORMATS):
                 raise SettingError(f"a format is one of {', '.join(BARE_FORMATS)}, not {chosen!r}")
+        if self.separator not in (None, *SEPARATORS):
+            raise SettingError(f"a separator is one of {' '.join(SEPARATORS)}, not {self.separator!r}")
 
     @property
     def backlog(self) -> float:

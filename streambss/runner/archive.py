@@ -111,9 +111,10 @@ def _place(path: Path) -> tuple[str, str]:
 
 
 def _fitted(plan: Plan, kind: Format | None) -> Plan:
-    """What describes bare samples does not apply to the sound files among them."""
-    needs = kind.needs if kind else ()
-    cleared: dict[str, Any] = {name: None for name in ("rate", "format", "channels") if name not in needs}
+    """What describes bare samples or tables does not apply to the sound files among them."""
+    needs = (*kind.needs, *kind.also_takes) if kind else ()
+    described = "rate", "format", "channels", "columns", "separator"
+    cleared: dict[str, Any] = {name: None for name in described if name not in needs}
     return replace(plan, **cleared)
 
 

@@ -48,11 +48,17 @@ class Outlet:
             sink.answered = last
             sink.answer(out, [len(out)] if last else source.cuts)
         elif sink and len(aligned):
-            sink.write(aligned)
+            sink.write(self._with_gaps(aligned) if sink.holds_gaps else aligned)
         source.tags.clear()
         self.frames_out += len(out if self._answers else aligned)
         for observer in self.observers:
             observer.add_output(aligned)
+
+    def _with_gaps(self, block: Samples) -> Samples:
+        if table := self._source.stream.metadata.table:
+            before = table.signal(self.frames_out, len(block))
+            return np.where(np.isfinite(before), block, before)
+        return block
 
 
 class Recorder:

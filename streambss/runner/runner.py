@@ -26,7 +26,7 @@ from streambss.runner.flow import Flow, Interrupted
 from streambss.runner.outlet import Meter, Recorder, Witness
 from streambss.runner.plan import FilePath, Plan
 from streambss.runner.stats import End, Stats
-from streambss.settings import Options
+from streambss.settings import MIN_RATE, Options
 lazy from streambss.report import Report  # it loads matplotlib
 
 CARD_BOOST_DB = 6  # a quiet input must not reach a loudspeaker much louder
@@ -163,6 +163,9 @@ class Runner:
             said, found = getattr(self.plan, name), getattr(self.source.stream, name)
             if said not in (None, found):
                 raise SettingError(f"--{name} is {said:g}, but {self.source.name} has {found:g}, and is not converted")
+        for name in ("columns", "separator"):
+            if getattr(self.plan, name) is not None and not self.source.stream.metadata.table:
+                raise SettingError(f"--{name} is for tables, and {self.source.name} is not one")
 
     def _open(self, address: Address, plan: Plan, undo: ExitStack) -> Sink:
         sink = open_sink(address, plan, self.source.stream)
@@ -194,13 +197,14 @@ class Runner:
             options = options | {"ceiling": math.inf}
         if sink and sink.clocked and options.get("max_boost_db") is None:
             options = options | {"max_boost_db": CARD_BOOST_DB}
+        rate = max(stream.rate, MIN_RATE)  # at such rates the engine's spans are counts of frames, not times
         if source.rewindable and not (plan.causal or plan.bypass or plan.learner):
-            return Restorer(plan.model, rate=stream.rate, channels=stream.channels, iq=stream.encoding.iq, **options)
+            return Restorer(plan.model, rate=rate, channels=stream.channels, iq=stream.encoding.iq, **options)
         awaited = plan.pace or source.clocked or source.messages or bool(sink and sink.clocked)
         background = plan.learner == "background" if plan.learner else awaited
         inverter = Inverter(
             plan.model,
-            rate=stream.rate,
+            rate=rate,
             channels=stream.channels,
             background=background,
             iq=stream.encoding.iq,

@@ -72,7 +72,8 @@ class Search:
 
     def _describes(self, kind: Format, path: Path) -> bool:
         """Whether the flags say what such a file does not."""
-        given = {"rate": self._plan.rate, "format": self._plan.format or named_encoding(path)}
+        plan = self._plan
+        given = {"rate": plan.rate, "format": plan.format or named_encoding(path), "columns": plan.columns}
         return all(value for name, value in given.items() if name in kind.needs)
 
     def _fail(self, error: OSError) -> None:

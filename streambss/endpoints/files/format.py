@@ -60,6 +60,12 @@ class Format:
     """Suffixes that are not written."""
     needs: tuple[str, ...] = ()
     """The fields of `Setup` that say what its files do not."""
+    also_takes: tuple[str, ...] = ()
+    """Those that only some of its files need."""
+    recognises: Callable[[Span], bool] | None = None
+    """Tells its files from others that have one of its suffixes, where no signature can."""
+    continues: Callable[[Setup, Stream], bool] = lambda setup, stream: False
+    """Whether an output is its own, under a suffix that it shares with another format."""
     companions: Callable[[Path], list[Path]] = lambda path: []
     """The other files that hold the recording of that name, or would if it were written."""
     tagged: bool = False

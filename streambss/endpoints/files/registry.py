@@ -28,11 +28,12 @@ NAMES = (
     "asf",
     "npy",
     "sigmf",
+    "table",
     "bare",
     "rare",
 )
 FORMATS: dict[str, Format] = {name: import_module(f"{__package__}.formats.{name}").FORMAT for name in NAMES}
-BY_SUFFIX = {suffix: each for each in FORMATS.values() for suffix in each.suffixes}
+BY_SUFFIX = {suffix: each for each in FORMATS.values() for suffix in each.suffixes}  # the later, if two share one
 FINDER = Finder(
     [*(signature for each in FORMATS.values() for signature in each.signatures), *tags.SIGNATURES, *chunks.TAGS],
     [each.lead for each in FORMATS.values() if each.lead],
@@ -63,8 +64,11 @@ def whole(path: Path, name: str) -> Span:
 def format_of(file: Span) -> Format | None:
     """Content decides, except that anything may be the first bytes of a format that has no signature."""
     named = by_name(file.path)
+    for each in FORMATS.values():
+        if each.recognises and file.path.suffix.lower() in each.suffixes and each.recognises(file):
+            return each
     if named and not named.marked:
-        return named
+        return (named.recognises and after_tags(tags.skipped(file))) or named
     return after_tags(tags.skipped(file), named)
 
 
@@ -75,10 +79,11 @@ def after_tags(body: Span, named: Format | None = None) -> Format | None:
 
 
 def create_file(address: Address, setup: Setup, stream: Stream) -> Sink:
-    named = by_name(address.target)
+    sharing = (each for each in FORMATS.values() if address.suffix in each.writers and each.continues(setup, stream))
+    named = next(sharing, by_name(address.target))
     if named is None or address.suffix not in named.writers:
         cause = "a suffix that is only read" if named else "no known suffix"
-        raise SettingError(f"{address.name} has {cause}: use .wav, .flac, .aiff, .ogg, .npy or .raw")
+        raise SettingError(f"{address.name} has {cause}: use .wav, .flac, .aiff, .ogg, .csv, .npy or .raw")
     if not named.iq:
         stream.check_real(address.name)
     return named.writers[address.suffix](address, setup, stream)

@@ -43,6 +43,7 @@ class Reader(Part):
             raise SettingError(f"{span.name} does not hold its sample rate: give --rate")
         encoding = f"f{max(32, min(64, 8 * array.itemsize))}" if array.dtype.kind == "f" else "s16"
         encoding = "s32" if array.dtype.kind != "f" and array.itemsize == 4 else encoding
+        encoding = "f64" if array.itemsize == 8 else encoding
         encoding = f"cf{64 if array.itemsize > 8 else 32}" if iq else encoding
         stream = Stream(setup.rate, channels, ENCODINGS[encoding], len(array), flat=array.ndim == 1, measured=True)
         super().__init__(stream, self._start + array.nbytes)
@@ -75,6 +76,7 @@ def create(address: Address, setup: Setup, stream: Stream) -> Sink:
         return text.getvalue()
 
     sink = BareFile(address, setup, stream, encoding, header)
+    sink.holds_gaps = encoding.is_float
     sink.notes += stream.metadata.dropped()
     return sink
 

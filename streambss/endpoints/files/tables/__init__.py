@@ -1,0 +1,1 @@
+"""Tables in text files: from bytes to rows, from rows to samples, and back."""

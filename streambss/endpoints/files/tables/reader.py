@@ -1,0 +1,110 @@
+"""A table as a recording: the columns that are its channels, and the rate that its times give."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from streambss.columns import names_time
+from streambss.endpoints.base import EndpointError, Metadata, Stream
+from streambss.endpoints.files.format import Part
+from streambss.endpoints.files.span import Span
+from streambss.endpoints.files.tables.clock import Clock, unit_of
+from streambss.endpoints.files.tables.layout import Layout
+from streambss.endpoints.files.tables.table import Table
+from streambss.endpoints.files.tables.text import Text
+from streambss.endpoints.pcm import ENCODINGS
+from streambss.endpoints.setup import SEPARATORS, SLOWEST_RATE, Setup
+from streambss.errors import SettingError
+from streambss.numerics import Samples
+from streambss.settings import MAX_CHANNELS, MAX_RATE, within
+
+ESCAPE = "or give --rate to take the rows as evenly spaced"
+
+
+class Reader(Part):
+    def __init__(self, span: Span, setup: Setup) -> None:
+        text = Text(span.path, span.name, SEPARATORS.get(setup.separator or ""))
+        if not text.is_text:
+            raise EndpointError(f"{span.name} is {'no table: it is not lines of text' if span.size else 'empty'}")
+        if setup.format and text.suffix == ".dat":
+            raise SettingError(f"{span.name} is a table, not bare samples: leave out --format, or name it .raw")
+        self._name, self._notes = span.name, list[str]()
+        self._layout = layout = Layout(text, separator_given=bool(setup.separator))
+        chosen = [] if setup.columns is None else layout.chosen(setup.columns)
+        self._table = table = Table(text, layout)
+        # A lone number in a column is a remark, such as the rate.
+        numeric = [column for column in layout.numeric if table.trends.numbers[column] >= min(2, table.frames)]
+        times = [at for at in numeric if at not in chosen and any(map(names_time, layout.labels(at)))] + layout.stamps
+        table.signals = chosen or table.trends.signals([column for column in numeric if column not in times])
+        self._check_signals()
+        leading = [column for column in numeric if column < min(table.signals) and table.trends.rises(column)]
+        times += [column for column in leading if not table.trends.counts(column)]
+        rate = self._rate(times[0], setup.rate) if times and table.frames > 1 else setup.rate
+        if rate is None:
+            raise SettingError(f"{span.name} has no column of times: give --rate")
+        within(f"the rate of {span.name}", rate, SLOWEST_RATE, MAX_RATE)
+        channels, metadata = len(table.signals), Metadata(table=table)
+        stream = Stream(rate, channels, ENCODINGS["f64"], table.frames, metadata, flat=channels == 1, measured=True)
+        super().__init__(stream, span.size)
+        self.faults += self._notes
+        if not chosen and (left := [at for at in numeric if at not in (*table.signals, *times[:1])]):
+            self.faults.append(f"has times or counts in {', '.join(map(layout.title, left))}, which stay as they are")
+
+    def blocks(self) -> Iterator[Samples]:
+        table = self._table
+        return (table.signal(at, table.block) for at in range(0, table.frames, table.block))
+
+    def _check_signals(self) -> None:
+        table = self._table
+        if not table.signals:
+            raise EndpointError(f"{self._name} has no column of numbers other than times: give --columns")
+        if len(table.signals) > MAX_CHANNELS:
+            many = f"{len(table.signals):,} columns to restore, and a run takes {MAX_CHANNELS}"
+            raise SettingError(f"{self._name} has {many}: choose with --columns")
+        for column in table.signals:
+            if row := table.unreadable.get(column):
+                cell = f"{row.cells[column][:40]!r} in {self._layout.title(column)}"
+                form = f"1234{self._layout.numbers.mark}5"
+                raise table.text.fault(row.line, f"{cell} is no plain number: write it as {form}, or leave it empty")
+            if not table.trends.numbers[column]:
+                raise SettingError(f"{self._layout.title(column)} of {self._name} does not hold numbers")
+
+    def _rate(self, column: int, given: float | None) -> float:
+        """A rate that is `given` stands only where the times leave room for it."""
+        table, title = self._table, self._layout.title(column)
+        try:
+            clock = self._clock(column)
+        except EndpointError:
+            if given is None:
+                raise
+            self._notes.append(f"has uneven times in {title}: its rows were taken as evenly spaced")
+            return given
+        unit = (
+            1.0
+            if column in self._layout.stamps
+            else unit_of(self._layout.labels(column), table.values(0, 1)[0, column])
+        )
+        found = clock.rate(unit or 1.0)
+        if given and math.isclose(given, found, rel_tol=max(1e-3, 2 * clock.doubt)):
+            return given
+        if unit is None:
+            taken = "so --rate was used" if given else f"so they were taken as seconds, for {found:,.10g} Hz"
+            self._notes.append(f"states no unit for the times in {title}, {taken}")
+        return found if unit else given or found
+
+    def _clock(self, column: int) -> Clock:
+        table, title = self._table, self._layout.title(column)
+        if table.trends.numbers[column] < table.frames:
+            times = (table.values(at, table.block)[:, column] for at in range(0, table.frames, table.block))
+            gap = next(
+                n * table.block + at for n, some in enumerate(times) for at in np.flatnonzero(~np.isfinite(some))
+            )
+            raise table.text.fault(table.line_of(int(gap)), f"{title} has no time that can be read: mend it, {ESCAPE}")
+        clock = Clock.of(lambda first, count: table.values(first, count)[:, column], table.frames, table.block)
+        if not clock.is_even:
+            frame, step = clock.oddest
+            steps = f"the step is {step:.6g} here, and {clock.step:.6g} on average"
+            cause = f"the times in {title} {'are uneven' if clock.step > 0 else 'do not rise'} ({steps})"
+            raise table.text.fault(table.line_of(frame), f"{cause}: sort or resample the table, {ESCAPE}")
+        return clock
