@@ -230,10 +230,11 @@ def invert(samples: ArrayLike, *, rate: float, model: str = "curve", **options: 
 
     A pandas Series or DataFrame comes back as one, with its units, index, gaps and other columns.
     """
+    measured = options | {"ceiling": math.inf} if options.get("ceiling") is None else options
     if dataframes.is_table(samples):
-        options = options | {"ceiling": math.inf if options.get("ceiling") is None else options["ceiling"]}
-        return dataframes.restored(samples, partial(invert, rate=rate, model=model, **options))
+        return dataframes.restored(samples, partial(invert, rate=rate, model=model, **measured))
     samples = as_array(samples)
+    options = measured if samples.dtype.kind in "iu" and samples.itemsize > 4 else options
     shape = samples.shape
     if len(shape) not in (1, 2) or not 1 <= math.prod(shape[1:]) <= MAX_CHANNELS:
         raise SignalError(f"samples must be (frames,) or (frames, channels), 1 to {MAX_CHANNELS} of them, not {shape}")

@@ -73,3 +73,8 @@ def test_separate_mixture():
 def test_calibrate_then_freeze():
     before, after = map(decibels, printed("calibrate_then_freeze.py"))
     assert after > before + 10
+
+
+def test_sensor_log():
+    logged, from_file, from_frame = map(decibels, printed("sensor_log.py"))
+    assert from_file == from_frame > logged + 5

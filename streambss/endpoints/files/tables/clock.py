@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streambss.endpoints.files.tables.cells import DAY, HOUR
 from streambss.numerics import Floats
 
 MAX_STRAY = 0.25  # of a step. One missing row puts a time twice as far from its place
@@ -16,18 +17,32 @@ UNITS = {
     r"[uµμ]s|usecs?|micros(econds?)?": 1e-6,
     r"ns|nanos(econds?)?": 1e-9,
     r"min|minutes?": 60.0,
-    r"h|hours?": 3600.0,
-    r"d|days?": 86_400.0,
+    r"h|hours?": HOUR,
+    r"d|days?": DAY,
 }
 UNIX_TIMES = 1e9, 4e9  # from 2001 to 2096
+SPREADSHEET_DATES = 36_526, 73_051  # from 2000 to 2100
 
 
 def unit_of(labels: Iterable[str], first: float) -> float | None:
-    """In seconds, as the header states it, or as the size of a Unix time shows it."""
+    """In seconds, as the header states it, or as the size of a Unix time or of a spreadsheet's date shows it."""
     words = [word.lower() for label in labels for word in re.findall(r"[A-Z]?[a-zµμ]+|[A-Z]+", label)]
     stated = (unit for word in reversed(words) for names, unit in UNITS.items() if re.fullmatch(names, word))
     shown = (unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if UNIX_TIMES[0] < first * unit < UNIX_TIMES[1])
-    return next(stated, None) or next(shown, None)
+    dated = SPREADSHEET_DATES[0] < first < SPREADSHEET_DATES[1] and not {"date", "datum"}.isdisjoint(words)
+    return next(stated, None) or next(shown, DAY if dated else None)
+
+
+def lacking_rows(times: Iterable[Floats], step: float) -> int | None:
+    """How many multiples of `step` the times pass over. None if they do not keep to those."""
+    first, last, rows = None, -1.0, 0
+    for block in times:
+        first = block[0] if first is None else first
+        places = np.rint(exact := (block - first) / step)
+        if not (np.all(abs(exact - places) < MAX_STRAY) and np.all(np.diff(places, prepend=last) > 0)):
+            return None
+        last, rows = places[-1], rows + len(block)
+    return int(last) + 1 - rows
 
 
 @dataclass(frozen=True)

@@ -30,11 +30,13 @@ class Layout:
             raise EndpointError(f"{text.name} has no column of plain numbers: check its cells, or give --separator")
         self.width = mode(len(row.cells) for row in typical)
         start = next((at for at, row in enumerate(head) if self._begins(row, keys, len(columns))), 0)
+        start -= start >= 2 and self._is_spoilt(head[start - 1], head[start - 2], keys)
         self._first_line = head[start].line
         self._headers = self._header(head[:start])
         self.width = max([self.width, *map(len, self._headers)])
         kinds = (kinds + ["empty"] * self.width)[: self.width]
         self.stamps = [at for at, kind in enumerate(kinds) if kind == "stamp"]
+        self.texts = [at for at, kind in enumerate(kinds) if kind == "text"]
         self.numeric = [at for at, kind in enumerate(kinds) if kind in ("number", "empty")]
         """The columns that hold numbers, or may yet."""
         self._telling = sorted(self.stamps + self.numeric)
@@ -88,6 +90,13 @@ class Layout:
         numbered = cells == ["", *map(str, range(len(cells) - 1))]  # the header of columns that have no names
         fits = min(2, self.width) <= len(cells) and (self._text.separator != SPACES or len(cells) <= widest)
         return fits and bool(filled) and _is_value(filled[0]) and not (numbered or COMMENT.match(row.text))
+
+    def _is_spoilt(self, row: Row, above: Row, keys: list[int]) -> bool:
+        """Whether it is a first sample with a bad first cell: it has other values, and stands under a header."""
+        if any(len(each.cells) < self.width or COMMENT.match(each.text) for each in (row, above)):
+            return False
+        valued = [any(_is_value(each.cells[at]) for at in keys if at < self.width) for each in (row, above)]
+        return valued == [True, False]
 
     def _header(self, above: list[Row]) -> list[list[str]]:
         """The rows of names and units that stand right over the samples, even as a comment."""

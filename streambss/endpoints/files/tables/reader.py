@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from textwrap import shorten
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from streambss.columns import names_time
 from streambss.endpoints.base import EndpointError, Metadata, Stream
 from streambss.endpoints.files.format import Part
 from streambss.endpoints.files.span import Span
-from streambss.endpoints.files.tables.clock import Clock, unit_of
+from streambss.endpoints.files.tables.clock import Clock, lacking_rows, unit_of
 from streambss.endpoints.files.tables.layout import Layout
 from streambss.endpoints.files.tables.table import Table
 from streambss.endpoints.files.tables.text import Text
@@ -19,14 +20,15 @@ from streambss.errors import SettingError
 from streambss.numerics import Samples
 from streambss.settings import MAX_CHANNELS, MAX_RATE, within
 
-ESCAPE = "or give --rate to take the rows as evenly spaced"
+ESCAPE = "or give the --rate at which the rows were meant to come"
 
 
 class Reader(Part):
     def __init__(self, span: Span, setup: Setup) -> None:
         text = Text(span.path, span.name, SEPARATORS.get(setup.separator or ""))
         if not text.is_text:
-            raise EndpointError(f"{span.name} is {'no table: it is not lines of text' if span.size else 'empty'}")
+            cause = "no table: it has only one line, or holds control characters" if span.size else "empty"
+            raise EndpointError(f"{span.name} is {cause}")
         if setup.format and text.suffix == ".dat":
             raise SettingError(f"{span.name} is a table, not bare samples: leave out --format, or name it .raw")
         self._name, self._notes = span.name, list[str]()
@@ -48,12 +50,14 @@ class Reader(Part):
         stream = Stream(rate, channels, ENCODINGS["f64"], table.frames, metadata, flat=channels == 1, measured=True)
         super().__init__(stream, span.size)
         self.faults += self._notes
-        if not chosen and (left := [at for at in numeric if at not in (*table.signals, *times[:1])]):
-            self.faults.append(f"has times or counts in {', '.join(map(layout.title, left))}, which stay as they are")
+        left = [layout.title(at) for at in sorted(numeric + layout.texts) if at not in (*table.signals, *times)]
+        if left and not chosen:
+            self.faults.append(
+                f"has no signal to restore in {shorten(', '.join(left), 200)}: only text, counts or totals"
+            )
 
     def blocks(self) -> Iterator[Samples]:
-        table = self._table
-        return (table.signal(at, table.block) for at in range(0, table.frames, table.block))
+        return (block.take(self._table.signals, axis=1) for block in self._table.blocks())
 
     def _check_signals(self) -> None:
         table = self._table
@@ -73,18 +77,15 @@ class Reader(Part):
     def _rate(self, column: int, given: float | None) -> float:
         """A rate that is `given` stands only where the times leave room for it."""
         table, title = self._table, self._layout.title(column)
+        first = table.values(0, 1)[0, column]
+        unit = 1.0 if column in self._layout.stamps else unit_of(self._layout.labels(column), first)
         try:
             clock = self._clock(column)
         except EndpointError:
             if given is None:
                 raise
-            self._notes.append(f"has uneven times in {title}: its rows were taken as evenly spaced")
+            self._space_rows(column, 1 / (given * (unit or 1.0)))
             return given
-        unit = (
-            1.0
-            if column in self._layout.stamps
-            else unit_of(self._layout.labels(column), table.values(0, 1)[0, column])
-        )
         found = clock.rate(unit or 1.0)
         if given and math.isclose(given, found, rel_tol=max(1e-3, 2 * clock.doubt)):
             return given
@@ -93,13 +94,21 @@ class Reader(Part):
             self._notes.append(f"states no unit for the times in {title}, {taken}")
         return found if unit else given or found
 
+    def _space_rows(self, column: int, step: float) -> None:
+        """Rows that a logger dropped become gaps, so that all later ones keep their time."""
+        table, title = self._table, self._layout.title(column)
+        lacking = lacking_rows((block[:, column] for block in table.blocks()), step)
+        if lacking and lacking <= table.frames:
+            table.spread(column, step)
+            self._notes.append(f"lacks {lacking:,} row(s), by the times in {title}: they were taken as gaps")
+        else:
+            self._notes.append(f"has uneven times in {title}: its rows were taken as evenly spaced")
+
     def _clock(self, column: int) -> Clock:
         table, title = self._table, self._layout.title(column)
         if table.trends.numbers[column] < table.frames:
-            times = (table.values(at, table.block)[:, column] for at in range(0, table.frames, table.block))
-            gap = next(
-                n * table.block + at for n, some in enumerate(times) for at in np.flatnonzero(~np.isfinite(some))
-            )
+            gaps = (np.flatnonzero(~np.isfinite(block[:, column])) for block in table.blocks())
+            gap = next(n * table.block + at for n, found in enumerate(gaps) for at in found)
             raise table.text.fault(table.line_of(int(gap)), f"{title} has no time that can be read: mend it, {ESCAPE}")
         clock = Clock.of(lambda first, count: table.values(first, count)[:, column], table.frames, table.block)
         if not clock.is_even:

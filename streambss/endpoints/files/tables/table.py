@@ -2,11 +2,12 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, zip_longest
+from itertools import batched, islice, zip_longest
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streambss.columns import Trends
 from streambss.endpoints.bare import explained
@@ -29,16 +30,10 @@ class Table:
         self.signals: list[int] = []
         """The columns that are restored, in the order of the channels."""
         self._stamps = {column: Stamps() for column in layout.stamps}
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (an output reads it after the input has closed)
-        weakref.finalize(self, self._spool.close)
-        samples = self.samples()
-        while rows := list(islice(samples, max(1, BATCH_CELLS // layout.width))):
-            values = self._parsed(rows)
-            with explained(f"write a temporary file in {tempfile.gettempdir()}"):
-                self._spool.write(values.tobytes())
-            self.frames += len(rows)
-        for at in range(0, self.frames, self.block):
-            self.trends.add(self.values(at, self.block))
+        self._times: int | None = None
+        self._store(map(self._parsed, batched(self.samples(), max(1, BATCH_CELLS // layout.width), strict=False)))
+        for block in self.blocks():
+            self.trends.add(block)
 
     def samples(self) -> Iterator[Row]:
         return filter(self.layout.is_sample, self.text.rows())
@@ -49,13 +44,45 @@ class Table:
         self._spool.seek(8 * width * first)
         return np.frombuffer(self._spool.read(8 * width * count)).reshape(-1, width)
 
+    def blocks(self) -> Iterator[Floats]:
+        return (self.values(at, self.block) for at in range(0, self.frames, self.block))
+
     def signal(self, first: int, count: int) -> Floats:
         return self.values(first, count).take(self.signals, axis=1)
 
     def line_of(self, frame: int) -> int:
         return next(islice(self.samples(), frame, None)).line
 
-    def _parsed(self, rows: list[Row]) -> Floats:
+    def has_rows(self, first: int, count: int) -> NDArray[np.bool]:
+        """Which of these frames stand in the text."""
+        return np.ones(count, bool) if self._times is None else np.isfinite(self.values(first, count)[:, self._times])
+
+    def spread(self, times: int, step: float) -> None:
+        """Put each row at the multiple of `step` that the column of `times` gives, with gaps for rows that lack."""
+        self._store(self._spaced(times, step))
+        self._times = times
+
+    def _spaced(self, times: int, step: float) -> Iterator[Floats]:
+        first, last = self.values(0, 1)[0, times], -1
+        gaps = np.full((self.block, self.layout.width), np.nan)
+        for block in self.blocks():
+            places = np.rint((block[:, times] - first) / step).astype(int)
+            lacking, last = np.diff(places, prepend=last) - 1, places[-1]
+            starts = np.union1d([0], lacking.nonzero()[0])
+            for count, run in zip(lacking[starts], np.split(block, starts[1:]), strict=True):
+                yield from (gaps[:left] for left in range(count, 0, -self.block))
+                yield run
+
+    def _store(self, blocks: Iterable[Floats]) -> None:
+        spool, frames = tempfile.TemporaryFile(), 0  # noqa: SIM115 (an output reads it after the input has closed)
+        weakref.finalize(self, spool.close)
+        for block in blocks:
+            with explained(f"write a temporary file in {tempfile.gettempdir()}"):
+                spool.write(block.tobytes())
+            frames += len(block)
+        self._spool, self.frames = spool, frames
+
+    def _parsed(self, rows: Sequence[Row]) -> Floats:
         width = self.layout.width
         values = np.full((len(rows), width), np.nan)
         cells = [row.cells for row in rows]
@@ -69,7 +96,7 @@ class Table:
                 values[:, column] = self._numbers(texts, column, rows)
         return values
 
-    def _numbers(self, texts: Sequence[str], column: int, rows: list[Row]) -> list[float]:
+    def _numbers(self, texts: Sequence[str], column: int, rows: Sequence[Row]) -> list[float]:
         with suppress(ValueError):
             return self.layout.numbers.read_all(texts)
         values = [np.nan] * len(texts)

@@ -70,13 +70,14 @@ class Edited(TextFile):
             self._separator = "," if self._mark == "." else ";"
 
     def write(self, block: Samples) -> None:
-        before = self._table.signal(self._frames, len(block))
-        changed = (block != before) & np.isfinite(before)
+        present = self._table.has_rows(self._frames, len(block))
+        before, after = self._table.signal(self._frames, len(block))[present], block[present]
+        changed = (after != before) & np.isfinite(before)
         changes: dict[int, dict[int, str]] = {}
-        frames, channels = (each.tolist() for each in changed.nonzero())
-        for frame, channel, value in zip(frames, channels, block[changed].tolist(), strict=True):
-            changes.setdefault(frame, {})[self._table.signals[channel]] = repr(value).replace(".", self._mark)
-        self._put(self._lines(len(block), changes))
+        rows, channels = (each.tolist() for each in changed.nonzero())
+        for row, channel, value in zip(rows, channels, after[changed].tolist(), strict=True):
+            changes.setdefault(row, {})[self._table.signals[channel]] = repr(value).replace(".", self._mark)
+        self._put(self._lines(len(after), changes))
         self._frames += len(block)
 
     def finish(self) -> None:
