@@ -206,7 +206,7 @@ def test_a_dat_file_is_what_it_holds(cli):
     assert cli("run", "text.dat", "out.dat").code == 0
     assert Path("out.dat").read_text() == text(BARE, "  ")
     assert "is a table" in cli("run", "text.dat", "out.npy", "--rate", RATE, "--format", "s16").err
-    for encoding, codes in ("s16", np.arange(999, dtype="<i2") % 60), ("u8", np.arange(999, dtype="u1") | 128):
+    for encoding, codes in ("s16", np.arange(999, dtype="<i2") % 60 + 100), ("u8", np.arange(999, dtype="u1") | 128):
         saved(codes.tobytes(), "binary.dat")
         assert cli("run", "binary.dat", f"{encoding}.dat", "--rate", RATE, "--format", encoding, "--bypass").code == 0
         assert Path(f"{encoding}.dat").read_bytes() == codes.tobytes()
@@ -241,7 +241,7 @@ def test_memory_does_not_grow_with_the_rows():
         saved(text((str(n), str(n % 97 / 7)) for n in range(rows)).replace("0,", "t,v\n0,", 1), f"{rows}.csv")
         tracemalloc.start()
         try:
-            rewritten(f"{rows}.csv", f"{rows}-out.csv", np.negative)
+            rewritten(f"{rows}.csv", f"{rows}-out.csv", lambda block: block.clip(0, 13))
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -48,7 +48,11 @@ class Layout:
     def is_sample(self, row: Row) -> bool:
         """Otherwise it is a title, a header, a comment or empty."""
         cells = row.cells
-        if row.line >= self._first_line and not COMMENT.match(row.text):
+        if row.line < self._first_line:
+            return False
+        if self._telling[0] == 0 and row.text[0].isdigit():  # the usual case, which needs no pattern
+            return True
+        if not COMMENT.match(row.text):
             for column in self._telling:
                 if column < len(cells) and (VALUE.match(cells[column]) or STAMP.match(cells[column])):
                     return True

@@ -109,11 +109,13 @@ class Reader(Part):
         if table.trends.numbers[column] < table.frames:
             gaps = (np.flatnonzero(~np.isfinite(block[:, column])) for block in table.blocks())
             gap = next(n * table.block + at for n, found in enumerate(gaps) for at in found)
-            raise table.text.fault(table.line_of(int(gap)), f"{title} has no time that can be read: mend it, {ESCAPE}")
+            raise table.text.fault(
+                table.lines(int(gap), 1)[0], f"{title} has no time that can be read: mend it, {ESCAPE}"
+            )
         clock = Clock.of(lambda first, count: table.values(first, count)[:, column], table.frames, table.block)
         if not clock.is_even:
             frame, step = clock.oddest
             steps = f"the step is {step:.6g} here, and {clock.step:.6g} on average"
             cause = f"the times in {title} {'are uneven' if clock.step > 0 else 'do not rise'} ({steps})"
-            raise table.text.fault(table.line_of(frame), f"{cause}: sort or resample the table, {ESCAPE}")
+            raise table.text.fault(table.lines(frame, 1)[0], f"{cause}: sort or resample the table, {ESCAPE}")
         return clock

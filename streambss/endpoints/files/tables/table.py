@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import batched, islice, zip_longest
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streambss.columns import Trends
 from streambss.endpoints.bare import explained
@@ -30,19 +29,16 @@ class Table:
         self.signals: list[int] = []
         """The columns that are restored, in the order of the channels."""
         self._stamps = {column: Stamps() for column in layout.stamps}
-        self._times: int | None = None
-        self._store(map(self._parsed, batched(self.samples(), max(1, BATCH_CELLS // layout.width), strict=False)))
+        self._stride = layout.width + 1  # the last is the row's line
+        samples = filter(layout.is_sample, text.rows())
+        self._store(map(self._parsed, batched(samples, max(1, BATCH_CELLS // layout.width), strict=False)))
         for block in self.blocks():
-            self.trends.add(block)
-
-    def samples(self) -> Iterator[Row]:
-        return filter(self.layout.is_sample, self.text.rows())
+            self.trends.add(block[:, :-1])
 
     def values(self, first: int, count: int) -> Floats:
         """Of every column, with NaN for gaps and text."""
-        width = self.layout.width
-        self._spool.seek(8 * width * first)
-        return np.frombuffer(self._spool.read(8 * width * count)).reshape(-1, width)
+        self._spool.seek(8 * self._stride * first)
+        return np.frombuffer(self._spool.read(8 * self._stride * count)).reshape(-1, self._stride)
 
     def blocks(self) -> Iterator[Floats]:
         return (self.values(at, self.block) for at in range(0, self.frames, self.block))
@@ -50,27 +46,24 @@ class Table:
     def signal(self, first: int, count: int) -> Floats:
         return self.values(first, count).take(self.signals, axis=1)
 
-    def line_of(self, frame: int) -> int:
-        return next(islice(self.samples(), frame, None)).line
-
-    def has_rows(self, first: int, count: int) -> NDArray[np.bool]:
-        """Which of these frames stand in the text."""
-        return np.ones(count, bool) if self._times is None else np.isfinite(self.values(first, count)[:, self._times])
+    def lines(self, first: int, count: int) -> list[int]:
+        """Where these frames stand in the text. One that has no row goes by the next that has."""
+        lines: list[int] = self.values(first, count)[:, -1].astype(int).tolist()
+        return lines
 
     def spread(self, times: int, step: float) -> None:
         """Put each row at the multiple of `step` that the column of `times` gives, with gaps for rows that lack."""
         self._store(self._spaced(times, step))
-        self._times = times
 
     def _spaced(self, times: int, step: float) -> Iterator[Floats]:
         first, last = self.values(0, 1)[0, times], -1
-        gaps = np.full((self.block, self.layout.width), np.nan)
         for block in self.blocks():
             places = np.rint((block[:, times] - first) / step).astype(int)
             lacking, last = np.diff(places, prepend=last) - 1, places[-1]
             starts = np.union1d([0], lacking.nonzero()[0])
             for count, run in zip(lacking[starts], np.split(block, starts[1:]), strict=True):
-                yield from (gaps[:left] for left in range(count, 0, -self.block))
+                gap = np.append(np.full(self.layout.width, np.nan), run[0, -1])
+                yield from (np.tile(gap, (min(left, self.block), 1)) for left in range(count, 0, -self.block))
                 yield run
 
     def _store(self, blocks: Iterable[Floats]) -> None:
@@ -84,7 +77,8 @@ class Table:
 
     def _parsed(self, rows: Sequence[Row]) -> Floats:
         width = self.layout.width
-        values = np.full((len(rows), width), np.nan)
+        values = np.full((len(rows), self._stride), np.nan)
+        values[:, -1] = [row.line for row in rows]
         cells = [row.cells for row in rows]
         if set(map(len, cells)) != {width}:
             for row in rows:

@@ -3,12 +3,13 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, TextIO
 
 lazy import chardet
 
+from streambss.endpoints.bare import explained
 from streambss.endpoints.base import EndpointError
 
 HEAD = 1 << 18  # the bytes or characters from which a file's form is told
@@ -22,8 +23,11 @@ COMMENT = re.compile(r"\s*(#(?!N/A|NV|[A-Z/0]+[!?])|%|//)")  # a spreadsheet's e
 CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1b-\x1f]")
 
 
-class Row(NamedTuple):
+@dataclass(slots=True)
+class Row:
     line: int
+    height: int
+    """In lines: a cell in quotes may hold several."""
     text: str
     cells: list[str]
 
@@ -44,8 +48,8 @@ class Row(NamedTuple):
 
 class Text:
     def __init__(self, path: Path, name: str, separator: str | None = None) -> None:
-        self.name, self._path, self._separator = name, path, separator
-        self.suffix = path.suffix.lower()
+        self.name, self.path, self._separator = name, path, separator
+        self.suffix, self.size = path.suffix.lower(), path.stat().st_size
         with path.open("rb") as file:
             head = file.read(HEAD)
         self.encoding = chardet.detect(head, include_encodings=ENCODINGS)["encoding"] or "ascii"
@@ -53,7 +57,7 @@ class Text:
 
     @property
     def is_text(self) -> bool:
-        return not CONTROL.search(self._head) and len(self._head.splitlines()) > 1
+        return not CONTROL.search(self._head) and bool(re.search(r"[\r\n].", self._head.strip()))
 
     @cached_property
     def separator(self) -> str:
@@ -68,29 +72,38 @@ class Text:
         except csv.Error:  # there is none: one column, or columns set apart by spaces
             return SPACES
 
-    def rows(self) -> Iterator[Row]:
-        line, taken = 1, list[str]()
+    def lines(self) -> Iterator[str]:
+        """With their ends. One that is too long comes in pieces, which `rows` refuses."""
+        with (
+            explained(f"read {self.name}"),
+            self.path.open(encoding=self.encoding, errors=LOSSLESS, newline="") as file,
+        ):
+            try:
+                yield from iter(partial(file.readline, MAX_LINE + 1), "")
+            except UnicodeError:
+                raise EndpointError(f"{self.name} is damaged: not all of it is {self.encoding} text") from None
+
+    def rows(self, lines: Iterator[str] | None = None) -> Iterator[Row]:
+        """Of `lines` it takes no more than each row needs, so a caller may take some in between."""
+        line, taken, spaced = 1, list[str](), self.separator == SPACES
+        reader = partial(csv.reader, delimiter=self.separator, skipinitialspace=True)
+
+        def noted() -> Iterator[str]:
+            for text in lines or self.lines():
+                if len(text) > MAX_LINE:
+                    raise self.fault(line, f"it has over {MAX_LINE:,} characters: a table has one row for each time")
+                taken.append(text)
+                yield text.expandtabs().strip() if spaced else text
+
         try:
-            with self._path.open(encoding=self.encoding, errors=LOSSLESS, newline="") as file:
-                for cells in csv.reader(self._lines(file, taken), delimiter=self.separator, skipinitialspace=True):
-                    if len(taken) > 1:  # a stray quote must not swallow rows
-                        next(csv.reader(taken, delimiter=self.separator, skipinitialspace=True, strict=True))
-                    yield Row(line, "".join(taken), cells)
-                    line += len(taken)
-                    taken.clear()
+            for cells in reader(noted()):
+                if (height := len(taken)) > 1:  # a stray quote must not swallow rows
+                    next(reader(taken, strict=True))
+                yield Row(line, height, "".join(taken), cells)
+                line += height
+                taken.clear()
         except csv.Error as error:
             raise self.fault(line, f"a quote is not closed where its cell ends ({error})") from None
-        except UnicodeError:
-            raise self.fault(line, f"what follows is not {self.encoding} text") from None
 
     def fault(self, line: int, cause: str) -> EndpointError:
         return EndpointError(f"{self.name}, line {line:,}: {cause}")
-
-    def _lines(self, file: TextIO, taken: list[str]) -> Iterator[str]:
-        """Each is also put into `taken`, as it stands in the file."""
-        spaced = self.separator == SPACES
-        for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
-            if len(line) > MAX_LINE:
-                raise self.fault(number, f"it has over {MAX_LINE:,} characters: a table has one row for each time")
-            taken.append(line)
-            yield line.expandtabs().strip() if spaced else line

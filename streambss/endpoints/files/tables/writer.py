@@ -3,8 +3,9 @@
 import codecs
 import csv
 import io
+import sys
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from itertools import batched, islice
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from streambss.endpoints.pcm import ENCODINGS
 from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError
 from streambss.numerics import Samples
+
+BATCH_LINES = 1024
 
 
 def create(address: Address, setup: Setup, stream: Stream) -> Sink:
@@ -35,9 +38,9 @@ class TextFile(PartialFile):
         self._encoder = codecs.getincrementalencoder(charset)(LOSSLESS)
 
     def _put(self, lines: Iterable[str]) -> None:
-        data = self._encoder.encode("".join(lines))
-        with explained(f"write {self.name}"):
-            write_all(self._file, data)
+        for batch in batched(lines, BATCH_LINES, strict=False):
+            with explained(f"write {self.name}"):
+                write_all(self._file, self._encoder.encode("".join(batch)))
 
 
 class Fresh(TextFile):
@@ -62,7 +65,8 @@ class Edited(TextFile):
 
     def __init__(self, address: Address, setup: Setup, stream: Stream, table: Table) -> None:
         super().__init__(address, setup, stream, table.text.encoding)
-        self._table, self._rows = table, table.text.rows()
+        self._table, self._lines, self._line = table, table.text.lines(), 1
+        self._rows = table.text.rows(self._lines)
         self._separator, self._mark = table.text.separator, table.layout.numbers.mark
         if address.suffix == ".tsv":
             self._separator = "\t"
@@ -70,32 +74,42 @@ class Edited(TextFile):
             self._separator = "," if self._mark == "." else ";"
 
     def write(self, block: Samples) -> None:
-        present = self._table.has_rows(self._frames, len(block))
-        before, after = self._table.signal(self._frames, len(block))[present], block[present]
-        changed = (after != before) & np.isfinite(before)
+        table = self._table
+        before, lines = table.signal(self._frames, len(block)), table.lines(self._frames, len(block))
+        changed = (block != before) & np.isfinite(before)
         changes: dict[int, dict[int, str]] = {}
-        rows, channels = (each.tolist() for each in changed.nonzero())
-        for row, channel, value in zip(rows, channels, after[changed].tolist(), strict=True):
-            changes.setdefault(row, {})[self._table.signals[channel]] = repr(value).replace(".", self._mark)
-        self._put(self._lines(len(after), changes))
+        frames, channels = (each.tolist() for each in changed.nonzero())
+        for frame, channel, value in zip(frames, channels, block[changed].tolist(), strict=True):
+            changes.setdefault(lines[frame], {})[table.signals[channel]] = repr(value).replace(".", self._mark)
         self._frames += len(block)
+        self._put(self._edited(changes))
+        self._put(self._copied(next(iter(table.lines(self._frames, 1)), sys.maxsize)))
 
     def finish(self) -> None:
-        """What follows the last sample that was written, up to any that was not."""
-        with explained(f"read {self._table.text.name}"):
-            for row in takewhile(lambda row: not self._table.layout.is_sample(row), self._rows):
-                self._put([self._text(row, None)])
+        text = self._table.text
+        with explained(f"read {text.name}"):
+            growth = text.path.stat().st_size - text.size
+        if growth < 0:
+            raise EndpointError(f"{text.name} has lost rows since it was read")
+        self.notes += [f"{text.name} grew meanwhile: its new rows were not restored"] * (growth > 0)
         super().finish()
 
-    def _lines(self, frames: int, changes: dict[int, dict[int, str]]) -> Iterator[str]:
-        frame, is_sample = 0, self._table.layout.is_sample
-        with explained(f"read {self._table.text.name}"):
-            while frame < frames and (row := next(self._rows, None)):
-                sample = is_sample(row)
-                yield self._text(row, changes.get(frame) if sample else None)
-                frame += sample
-        if frame < frames:
-            raise EndpointError(f"{self._table.text.name} has lost rows since it was read")
+    def _edited(self, changes: dict[int, dict[int, str]]) -> Iterator[str]:
+        for line, cells in changes.items():
+            if self._line < line:
+                yield from self._copied(line)
+            for row in islice(self._rows, 1):
+                yield self._text(row, cells)
+                self._line += row.height
+
+    def _copied(self, end: int) -> Iterator[str]:
+        """The lines before `end`. They are parsed only if their separator is to change."""
+        if self._separator == self._table.text.separator:
+            count, self._line = end - self._line, end
+            yield from islice(self._lines, count)
+        while self._line < end and (row := next(self._rows, None)):
+            yield self._text(row, None)
+            self._line += row.height
 
     def _text(self, row: Row, changes: dict[int, str] | None) -> str:
         if self._separator == self._table.text.separator or COMMENT.match(row.text):
