@@ -44,6 +44,8 @@ class Capture(Device, Source):
         _check_rate(self._port, self.stream.rate)
         self._backlog: Backlog[tuple[Samples, Samples]] = Backlog(round(self.backlog * self.stream.rate), self.losses)
         self._picks = np.array(self._port.picks)
+        # PortAudio repeats samples when it recuts a sound server's uneven blocks both ways. With 0 it leaves them be.
+        self._duplex_block = setup.block or (0 if self._port.card.api == "ALSA" else BLOCK)
 
     def shares_clock(self, sink: Sink) -> bool:
         return isinstance(sink, Playback) and sink.port.card.clock == self._port.card.clock
@@ -66,7 +68,7 @@ class Capture(Device, Source):
             self._backlog.put((block, out), len(block))
 
         self._backlog.limit = round(DUPLEX_BACKLOG_SECONDS * self.stream.rate)
-        self._line = Line([self._port, playback.port], self.stream.rate, self._block, work, self)
+        self._line = Line([self._port, playback.port], self.stream.rate, self._duplex_block, work, self)
         self.latency, playback.latency = self._line.latencies
         self.backlog = playback.backlog = 0.0
 
