@@ -32,6 +32,6 @@ sink=$(load module-null-sink sink_name=streambss_out sink_properties=device.desc
 restored=$(load module-remap-source master=streambss_out.monitor source_name=streambss \
     source_properties=device.description=Restored-microphone)
 
-card="device:pulse?latency=${LATENCY:-40}"
+card="device:pulse?latency=${LATENCY:-80}"
 PULSE_SOURCE=streambss_in PULSE_SINK=streambss_out streambss run "$card" "$card" --rate 48000 --channels 1 "${@:2}" <&0 &
 wait $!
