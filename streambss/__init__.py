@@ -8,10 +8,11 @@ lazy from streambss.inverse import Inverse
 lazy from streambss.inverter import Inverter
 lazy from streambss.numerics.curve import Curve
 lazy from streambss.offline import Restorer, invert
-lazy from streambss.status import Status
+lazy from streambss.status import Damage, Status
 
 __all__ = [
     "Curve",
+    "Damage",
     "Gaussianizer",
     "Inverse",
     "Inverter",

@@ -45,7 +45,7 @@ class Engine(ABC):
             )
             for channel, finding in list(enumerate(findings))[::parts]
         )
-        return Status.of(channels, self._path.window().count)
+        return Status.of(channels, self._path.window().count, self._path.damage)
 
     @property
     def inverse(self) -> tuple[Inverse, ...]:

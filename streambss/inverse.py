@@ -1,7 +1,7 @@
 """What was learned, as users read it: one channel's part of a chain."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -55,6 +55,8 @@ class Inverse:
     """For I/Q, in place of `curve`: the complex gain by each sample's power. `taps` are then complex too."""
     samples_per_symbol: int = 0
     """If the output is symbols. One is at every frame that this divides."""
+    rails_given: bool = False
+    """Whether the user set `rails`, so that input beyond them is rebuilt too."""
 
     @classmethod
     def of(cls, chain: Chain) -> tuple[Self, ...]:
@@ -62,9 +64,8 @@ class Inverse:
         if gain := chain.find(EnvelopeGain):
             stage, rails = chain.find(ComplexFilter) or ComplexFilter.identity(2), chain.find(Rails) or Rails()
             taps, spacing = None if stage.is_identity else stage.taps, chain.spacing
-            return (
-                cls(envelope=gain.envelope, rails=rails.bounds, taps=taps, lead=stage.lead, samples_per_symbol=spacing),
-            )
+            link = cls(envelope=gain.envelope, taps=taps, lead=stage.lead, samples_per_symbol=spacing)
+            return (replace(link, rails=rails.bounds, rails_given=rails.given),)
         parts = [dict(chain.saved(channel)) for channel in range(len(chain[Curves].curves))]
         return tuple(cls(curve=Curve(each.pop("knots"), each.pop("values")), **each) for each in parts)
 

@@ -18,6 +18,7 @@ from streambss.numerics import Samples
 from streambss.path.signal_path import SignalPath
 from streambss.settings import Options, Settings
 from streambss.stages.base import CHUNK
+from streambss.stages.chain import Chain
 from streambss.status import Status
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -45,7 +46,8 @@ class Inverter(Engine):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(Settings(model, rate, channels, iq=iq, **options), offline=False)
-        self._applied = self._learner.findings
+        identity = Finding(Chain.identity(self._layout.stages, self._layout.group))
+        self._applied = tuple(each if each.chain.is_identity else identity for each in self._learner.findings)
         self._bypassed = tuple(replace(finding, changes=-1) for finding in self._applied)
         self._bypass = False
         self._count = 0

@@ -21,6 +21,7 @@ from streambss.errors import SignalError
 from streambss.learn.publisher import Finding
 from streambss.loudness import Limiter, Loudness
 from streambss.numerics import Floats, Samples
+from streambss.path.damage import FILE_REGIONS
 from streambss.path.layout import Layout
 from streambss.path.level import ceiling_of, gain_for, resting_point
 from streambss.path.signal_path import Mapper, SignalPath
@@ -172,7 +173,7 @@ class Restorer(Engine):
     def _unscaled(self, blocks: Iterable[Samples]) -> Iterator[Floats]:
         late = self._layout.latency
         unbounded = replace(self.settings, ceiling=math.inf, headroom_db=0, max_boost_db=None)
-        self._path = path = SignalPath(unbounded, replace(self._layout, memory=0))
+        self._path = path = SignalPath(unbounded, replace(self._layout, memory=0), FILE_REGIONS)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for out in _played(path, list(map(deque, self._timelines)), blocks, pool.map):
                 if len(out) > late:

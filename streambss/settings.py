@@ -1,6 +1,7 @@
 """Everything a user can set, checked once."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TypedDict
@@ -9,14 +10,16 @@ from streambss.errors import SettingError
 
 MAX_CHANNELS = 64
 MAX_MIXED_CHANNELS = 16
-MIN_RATE, MAX_RATE = 1, 1e12
+MIN_RATE, MAX_RATE = 0.001, 1e12
 MAX_TAPS = 512
 MAX_SPACING = 8  # samples a symbol
 MIN_WINDOW, MAX_WINDOW = 256, 1 << 20
 MAX_HEADROOM_DB = 120
+MAX_RAIL = 1e30
 
 UPDATES = ("newton", "sfd")
 STARTS = ("gaussian", "identity")
+KINDS = ("clipping", "curve")
 
 
 class Options(TypedDict, total=False):
@@ -33,6 +36,8 @@ class Options(TypedDict, total=False):
     window: int | None
     start: str | None
     samples_per_symbol: int | None
+    rails: tuple[float, float] | None
+    only: str | None
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,10 @@ class Settings:
     """Overrides what `wiener` finds."""
     iq: bool = False
     """The samples are complex."""
+    rails: tuple[float, float] | None = None
+    """Overrides the search for rails: samples on or beyond these are rebuilt, and no others."""
+    only: str | None = None
+    """The one kind of damage to undo."""
 
     def __post_init__(self) -> None:
         within("rate", self.rate, MIN_RATE, MAX_RATE)
@@ -82,9 +91,13 @@ class Settings:
         ):
             if getattr(self, name) is not None:
                 within(name, getattr(self, name), low, high, kind)
-        for name, choices in (("update", UPDATES), ("start", STARTS)):
+        for name, choices in (("update", UPDATES), ("start", STARTS), ("only", KINDS)):
             if getattr(self, name) not in (None, *choices):
                 raise SettingError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")
+        if self.rails is not None:
+            object.__setattr__(self, "rails", _levels(self.rails))
+            if self.only == "curve":
+                raise SettingError("rails says what to rebuild, and with only='curve' no clipping is: leave one out")
 
     @property
     def width(self) -> int:
@@ -110,6 +123,22 @@ class Settings:
         for name in names:
             if getattr(self, name) not in (None, False):
                 raise SettingError(f"{name} does not apply to the {self.model} model{' on I/Q' * self.iq}")
+
+    def check_rebuilds(self, lookahead: int) -> None:
+        """Raise if the user asked for clipping to be undone, and the latency leaves no `lookahead` for that."""
+        if not lookahead and (self.rails or self.only == "clipping"):
+            name = "rails" if self.rails else "only='clipping'"
+            raise SettingError(f"{name} needs more latency to rebuild samples in: raise max_latency_ms")
+
+
+def _levels(rails: tuple[float, float]) -> tuple[float, float]:
+    pair = list(rails) if isinstance(rails, Iterable) else []
+    if len(pair) == 2 and all(isinstance(rail, Real) for rail in pair):
+        low, high = map(float, pair)
+        finite = [abs(rail) for rail in (low, high) if math.isfinite(rail)]
+        if low < high and finite and max(finite) <= MAX_RAIL:
+            return low, high
+    raise SettingError(f"rails must be two levels, the lower first, of which one may be infinite, not {rails!r}")
 
 
 def within(name: str, value: float, low: float, high: float, kind: type = Real) -> None:

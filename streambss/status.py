@@ -1,8 +1,8 @@
 """What an inverter has found and counted so far."""
 
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
-from typing import Literal, Self, get_args
+from dataclasses import astuple, dataclass, field
+from typing import Literal, NamedTuple, Self, get_args
 
 State = Literal["learning", "settled", "unidentifiable", "clean"]
 STATES: tuple[State, ...] = get_args(State)
@@ -11,6 +11,15 @@ STATES: tuple[State, ...] = get_args(State)
 def least_finished(states: Iterable[State]) -> State:
     """The state that speaks for several channels: one that is clean says nothing of one that is not."""
     return min(states, key=STATES.index)
+
+
+class Damage(NamedTuple):
+    """A region in which samples were changed, in any channel. Its ends are in seconds of the input."""
+
+    start: float
+    end: float
+    kind: str
+    """What was undone: "clipping", "wrap-around", "curve", "filter" or "mixture"."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +63,11 @@ class Status(ChannelStatus):
 
     frames: int
     channels: tuple[ChannelStatus, ...]
+    damage: tuple[Damage, ...] = field(default=(), repr=False)
+    """In order of time. When there are too many regions, the closest become one."""
 
     @classmethod
-    def of(cls, channels: tuple[ChannelStatus, ...], frames: int) -> Self:
+    def of(cls, channels: tuple[ChannelStatus, ...], frames: int, damage: tuple[Damage, ...]) -> Self:
         state = least_finished(channel.state for channel in channels)
         return cls(
             state=state,
@@ -67,6 +78,7 @@ class Status(ChannelStatus):
             counters=sum((channel.counters for channel in channels), Counters()),
             frames=frames,
             channels=channels,
+            damage=damage,
         )
 
     @property

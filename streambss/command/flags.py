@@ -1,5 +1,6 @@
 """The flags of `run` and `archive`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +9,16 @@ import typer
 MODEL, SAMPLES, LIVE, FILES, TUNING = "Model", "Samples", "Live", "State and reports", "Overrides"
 
 
-def flag(name: str, value: str | None, panel: str, text: str) -> Any:
-    return typer.Option(name, metavar=value or " ", help=text, rich_help_panel=panel, show_default=False)
+def flag(name: str, value: str | None, panel: str, text: str, parser: Callable[[str], object] | None = None) -> Any:
+    return typer.Option(name, metavar=value or " ", help=text, rich_help_panel=panel, show_default=False, parser=parser)
+
+
+def _pair(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise typer.BadParameter(f"give two numbers, as in -0.9,0.9, not {text!r}") from None
+    return low, high
 
 
 Model = Annotated[
@@ -23,6 +32,11 @@ Model = Annotated[
 ]
 Update = Annotated[str | None, flag("--update", "RULE", MODEL, "newton (default) or sfd, for wiener and pnl.")]
 Causal = Annotated[bool, flag("--causal", None, MODEL, "Treat a file as a live run would, instead of learning ahead.")]
+Whole = Annotated[bool, flag("--whole", None, MODEL, "Read a pipe to its end, and treat it as a file.")]
+Only = Annotated[str | None, flag("--only", "KIND", MODEL, "clipping or curve: touch nothing else.")]
+Rails = Annotated[  # as a tuple, it would take two words
+    Any, flag("--rails", "LOW,HIGH", MODEL, "Rebuild the samples on or beyond these levels, and no others.", _pair)
+]
 MaxLatency = Annotated[float | None, flag("--max-latency", "MS", MODEL, "The look-ahead that the model may spend.")]
 Headroom = Annotated[
     float, flag("--headroom", "DB", MODEL, "Attenuate from the start, so the gain need not fall later.")
@@ -83,6 +97,7 @@ SaveState = Annotated[Path | None, flag("--save-state", "FILE", FILES, "Write wh
 LoadState = Annotated[Path | None, flag("--load-state", "FILE", FILES, "Start from what was learned before.")]
 Freeze = Annotated[bool, flag("--freeze", None, FILES, "Apply the loaded state, and learn nothing.")]
 Report = Annotated[Path | None, flag("--report", "FILE.html", FILES, "Write a page with plots and excerpts.")]
+Labels = Annotated[Path | None, flag("--labels", "FILE.txt", FILES, "Write where the damage is, as Audacity labels.")]
 Stats = Annotated[
     Path | None, flag("--stats", "FILE.json", FILES, "Write the run's figures, each second and at the end.")
 ]

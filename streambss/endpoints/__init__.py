@@ -11,6 +11,7 @@ lazy from streambss.endpoints.setup import Setup
 SOURCES = {
     "file": "files.source:FileIn",
     "pipe": "pipe:PipeIn",
+    "spool": "spool:Spooled",
     "device": "cards.device:Capture",
     "pull": "zeromq.inputs:Pull",
     "sub": "zeromq.inputs:Sub",

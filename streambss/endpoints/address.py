@@ -19,7 +19,7 @@ class Address:
     name: str
     """As the user typed it."""
     kind: str
-    """`file`, `pipe`, `device`, or a type of socket."""
+    """`file`, `pipe`, `spool` for a pipe that is taken whole, `device`, or a type of socket."""
     target: str
     options: Mapping[str, str] = field(default_factory=dict)
 

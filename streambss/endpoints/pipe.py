@@ -42,7 +42,7 @@ class PipeIn(Source):
         self.name = "standard input" if address.target == "-" else self.name
         bare = bare_stream(self.name, setup) if setup.format and setup.rate else None  # a format alone is the output's
         with explained(f"read {self.name}"):
-            self._file = _open(address, "rb", self.name)
+            self._file = open_pipe(address, "rb", self.name)
             if bare:
                 self.stream, self._pieces = bare, self._bare_pieces()
             else:
@@ -100,7 +100,7 @@ class PipeOut(Sink):
             self._header = riff.header_for(replace(stream, metadata=metadata), self.encoding)(None)
             self.notes += riff.dropped(metadata)
         with explained(f"write {self.name}"):
-            self._file = _open(address, "wb", self.name)
+            self._file = open_pipe(address, "wb", self.name)
         self._requests: SimpleQueue[bytes | None] = SimpleQueue()  # one at a time
         self._results: SimpleQueue[OSError | None] = SimpleQueue()
         self._under_way: int | None = None  # its frames
@@ -160,7 +160,7 @@ def _is_closed(error: OSError | None) -> bool:
     return isinstance(error, BrokenPipeError) or (WINDOWS and error is not None and error.errno == errno.EINVAL)
 
 
-def _open(address: Address, mode: Literal["rb", "wb"], name: str) -> BinaryIO:
+def open_pipe(address: Address, mode: Literal["rb", "wb"], name: str) -> BinaryIO:
     if address.target == "-":
         standard = sys.stdin if mode == "rb" else sys.stdout
         if standard is None:

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 from streambss.errors import SettingError
-from streambss.settings import MAX_CHANNELS, MAX_RATE, within
+from streambss.settings import MAX_CHANNELS, MAX_RATE, MIN_RATE, within
 
 FORMATS = ("s16", "s24", "s32", "f32", "f64")
 BARE_FORMATS = (*FORMATS, "s8", "u8", "cf32", "cf64", "cs16", "cs8", "cu8")
 """The others are not for sound files."""
 SEPARATORS = {",": ",", ";": ";", "|": "|", "tab": "\t", "space": " "}
-SLOWEST_RATE = 0.001
 MAX_BLOCK = 1 << 16
 MAX_BACKLOG_MS = 60_000
 BACKLOG_MS = 250.0  # more than one of GNU Radio's messages, which last 170 ms at 48 kHz
@@ -38,7 +37,7 @@ class Setup:
 
     def __post_init__(self) -> None:
         for name, low, high in (
-            ("rate", SLOWEST_RATE, MAX_RATE),
+            ("rate", MIN_RATE, MAX_RATE),
             ("channels", 1, MAX_CHANNELS),
             ("block", 1, MAX_BLOCK),
             ("backlog_ms", 1, MAX_BACKLOG_MS),

@@ -8,6 +8,7 @@ import numpy as np
 from streambss.inverse import Inverse
 from streambss.learn.model import Model
 from streambss.learn.publisher import Finding
+from streambss.learn.scope import Scope
 from streambss.learn.tracker import Tracker
 from streambss.numerics.window import Window
 from streambss.path.layout import Layout
@@ -38,7 +39,9 @@ class Learner:
     ) -> None:
         self._origin, size = origin, layout.group
         self._groups = [slice(first, first + size) for first in range(0, settings.width, size)]
-        self.findings = tuple(start or [Finding(Chain.identity(layout.stages, size))] * len(self._groups))
+        start = start or [Finding(Chain.identity(layout.stages, size))] * len(self._groups)
+        self._scopes = [Scope(settings, finding.chain) for finding in start]
+        self.findings = tuple(map(Scope.narrowed, self._scopes, start))
         self.history: tuple[Step, ...] = ()
         self._trackers = [Tracker(model, settings, layout, finding) for finding in self.findings]
 
@@ -52,7 +55,8 @@ class Learner:
         findings, own = list(self.findings), window.after(self._origin)
 
         def run(index: int) -> None:
-            findings[index] = self._trackers[index].learn(own.select(self._groups[index]), final)
+            found = self._trackers[index].learn(own.select(self._groups[index]), final)
+            findings[index] = self._scopes[index].narrowed(found)
 
         list(mapper(run, [index for index, each in enumerate(self._trackers) if final or each.due <= own.count]))
         self._record(window.count, findings)
@@ -67,7 +71,7 @@ class Learner:
         def run(index: int) -> None:
             tracker, channels = self._trackers[index], own.select(self._groups[index])
             while (due := tracker.due) <= own.count:
-                steps.append((due, index, tracker.learn(channels.until(due), False)))
+                steps.append((due, index, self._scopes[index].narrowed(tracker.learn(channels.until(due), False))))
 
         list(mapper(run, range(len(self._trackers))))
         for due, index, found in sorted(steps, key=lambda step: step[:2]):

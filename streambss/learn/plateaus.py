@@ -41,6 +41,11 @@ class Plateaus(NamedTuple):
         return self.evidence * self.mass
 
 
+def release(rate: float) -> float:
+    """`RELEASE` for each frame, in which a rail can lose no more than all of its height."""
+    return min(1.0, RELEASE / rate)
+
+
 def plateaus(segments: Floats, rest: float, rate: float, narrowest: float) -> Plateaus:
     """The rails that explain the most of `segments`: of some width, and either still or moving.
 
@@ -73,7 +78,7 @@ def plateaus(segments: Floats, rest: float, rate: float, narrowest: float) -> Pl
         margin = MARGIN * max(np.quantile(outer, OUTER), steps.min() if len(steps) else 0)
         bounds[side] = level - min(max(margin, narrowest * third.mean()), WIDEST * third.mean())
         share = min(share, bounds[side] / third[side, 0])
-    rails = Rails((float(rest - bounds[0]), float(rest + bounds[1])), 0.0, float(share), RELEASE / rate)
+    rails = Rails((float(rest - bounds[0]), float(rest + bounds[1])), 0.0, float(share), release(rate))
     return Plateaus(float(evidence[best]) * (min(bounds) > 0), float(mass[best]), rails)
 
 

@@ -28,7 +28,7 @@ PATIENCE = 3  # memories for which a rail stands untouched
 
 
 class RailFinder:
-    """The rails of one channel. Each side is found, followed and dropped on its own."""
+    """The rails of one channel. Each side is found, followed and dropped on its own. Given ones stay."""
 
     def __init__(self, rate: float, start: Rails) -> None:
         memory = max(MEMORY_SECONDS * rate, MEMORY_SAMPLES)
@@ -40,7 +40,7 @@ class RailFinder:
 
         With `keep`, a rail that is merely untouched stays.
         """
-        if not len(samples) or not (span := float(np.ptp(samples))):
+        if self.rails.given or not len(samples) or not (span := float(np.ptp(samples))):
             return False
         (lower, upper), signals = self._sides, (-samples, samples)
         moved = [side.update(x, span, keep) for side, x in zip(self._sides, signals, strict=True)]

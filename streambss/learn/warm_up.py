@@ -14,6 +14,7 @@ from streambss.stages.chain import Chain
 
 def warm_up(model: type[Model], settings: Settings) -> None:
     settings = replace(settings, rate=16_000, channels=min(2 - settings.iq, settings.channels), window=None)
+    settings = replace(settings, rails=None, only=None)  # at that rate, the latency might be too short for them
     layout, frames = model.layout(settings, offline=False), 4096
     samples = np.random.default_rng(0).uniform(-1, 1, (layout.group, frames))
     tones = np.sin(np.arange(frames) ** 1.2 * [[1], [0.7]])[: layout.group] + samples / 100

@@ -42,6 +42,7 @@ class Amplifier(Radio):
         settings.refuse("update", "taps", "step", "start", "samples_per_symbol", "keep_loudness")
         allowed = settings.latency_bound(int(LATENCY_SECONDS * settings.rate) * (settings.rate <= REBUILT_RATE))
         ahead = rebuild.lookahead(settings.rate, None if offline else allowed)
+        settings.check_rebuilds(ahead)
         return Layout((Rails, EnvelopeGain), 2, cls.memory(settings), FADE, partners=2, rebuild=ahead)
 
     def listen(self, window: Window, probe: Batch, playing: Chain) -> int | None:

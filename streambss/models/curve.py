@@ -14,7 +14,7 @@ from streambss.learn.criterion import Fit, spared
 from streambss.learn.excerpts import Excerpts
 from streambss.learn.harm import HarmTest
 from streambss.learn.model import Diagnosis, Hypothesis, Model
-from streambss.learn.plateaus import FOLLOWING, RELEASE
+from streambss.learn.plateaus import FOLLOWING, release
 from streambss.learn.selection import curve_gain
 from streambss.learn.solver import ROUNDS, solve
 from streambss.loudness import RATES
@@ -78,13 +78,14 @@ class SoundCurve(Model):
             raise SettingError(f"keep_loudness is for sound, at a rate from {RATES[0]:,} to {RATES[1]:,} Hz")
         allowed = settings.latency_bound(int(LATENCY_SECONDS * settings.rate))
         notice = 0 if offline else min(int(NOTICE_SECONDS * settings.rate), allowed, MAX_NOTICE)
+        settings.check_rebuilds(ahead := rebuild.lookahead(settings.rate, None if offline else allowed - notice))
         return Layout(
             (Wraps, Equaliser, Rails, Coupling, Curves),
             group=1,
             memory=_source(settings).memory,
             fade=max(16, min(round(FADE_SECONDS * settings.rate / (4 if offline else 1)), 8192)),
             partners=settings.channels,
-            rebuild=rebuild.lookahead(settings.rate, None if offline else allowed - notice),
+            rebuild=ahead,
             level=notice,
         )
 
@@ -113,7 +114,7 @@ class SoundCurve(Model):
         chain, rails = before.chain if before else self.identity.using(*self._filters), self._overload.rails
         chain = chain.using(rails) if rails.is_identity else chain.using(Equaliser(), rails)
         review, equalisers = final or not before or np.mean(batch.starts > self._reviewed) >= FRESH, []
-        if review and self._overload.clipped(batch) < SURE:
+        if review and not rails.given and self._overload.clipped(batch) < SURE:
             self._overload.review(batch, equalisers := levelling(batch, self.settings.rate), excerpts.scarcity())
         if self._overload.explanation:
             return Fit(self.identity), _STRAIGHT._replace(lasting=False)
@@ -176,7 +177,7 @@ class SoundCurve(Model):
         rails = replace(rails, noise=max(rails.noise, float(steps.min()) / math.sqrt(12)))
         if rails.is_identity and self._rebuilds and not coupling.corner:
             bounds = shapes.drowned(chain[Curves].curves[0], equaliser.apply(batch.samples, batch)[0], rest)
-            rails = rails if bounds == NO_RAILS else Rails(bounds, rails.noise, FOLLOWING, RELEASE / self.settings.rate)
+            rails = rails if bounds == NO_RAILS else Rails(bounds, rails.noise, FOLLOWING, release(self.settings.rate))
         stages = Wraps(), equaliser, rails, Coupling(coupling.corner, (float(low), float(high))), curves
         return Chain(stages, rest, float(gain[0] * np.abs(curve.values - rest).max()))
 
@@ -187,9 +188,9 @@ class SoundCurve(Model):
             return Diagnosis("settled", "undoing overload that wrapped round")
         parts = [] if chain[Curves].is_identity else [diagnosis.reason]
         if corner := chain[Coupling].corner:
-            parts.append(f"AC coupling at {corner * self.settings.rate / (2 * math.pi):.1f} Hz")
-        if rails := [f"{rail:.3g}" for rail in chain[Rails].bounds if math.isfinite(rail)]:
-            parts.append(f"{'smeared clipping beyond' if chain[Rails].share else 'clipping at'} {' and '.join(rails)}")
+            parts.append(f"AC coupling at {corner * self.settings.rate / (2 * math.pi):.3g} Hz")
+        if not chain[Rails].is_identity:
+            parts.append(chain[Rails].describe())
         if not chain[Equaliser].is_identity:
             parts.append(f"behind {chain[Equaliser].describe(self.settings.rate)}")
         return Diagnosis("settled", f"undoing {', '.join(parts)}")

@@ -61,6 +61,8 @@ class Overload:
     def listen(self, window: Window, probe: Batch, keep: bool) -> int | None:
         """Gives the onset of a change. With `keep`, exact rails that are merely untouched stay."""
         samples, self._seen = window.latest(window.count - self._seen)[0], window.count
+        if self.rails.given:
+            return None
         self._wraps.listen(samples)
         moved = self._exact.listen(samples, keep)
         self._last = self._last if self.rails.is_identity else self.rails.bounds

@@ -14,11 +14,12 @@ from numba.extending import overload
 
 from streambss.numerics import Floats, Samples
 from streambss.numerics.compiled import Record, Records, bare_kernel, inlined
+from streambss.path.damage import Watch, compare
 from streambss.path.guard import Guard, admit, remember
 from streambss.path.level import Level, hold_under
 from streambss.stages.base import CHUNK, SPREAD, VALUE, Stage
 
-NEW, OLD = 0, 1  # the banks: the chain in use, and the one that fades out. Guard and level live in the first
+NEW, OLD = 0, 1  # the banks: the chain in use, and the one that fades out. The other steps live in the first
 
 
 class Fader(Record):
@@ -30,7 +31,7 @@ class Fader(Record):
 def lane(stages: tuple[type[Stage], ...]) -> np.dtype[np.void]:
     """What one channel keeps in one bank."""
     steps: list[tuple[str, type[Record]]] = [(kind.__name__, kind.State) for kind in stages]
-    steps = [("guard", Guard), *steps, ("fader", Fader), ("level", Level)]
+    steps = [("guard", Guard), *steps, ("fader", Fader), ("watch", Watch), ("level", Level)]
     return np.dtype([(name, record.dtype) for name, record in steps], align=True)
 
 
@@ -93,9 +94,10 @@ def undo(lanes: Records, signals: Floats, frames: int, padding: bool) -> None:
 
 
 @bare_kernel
-def emit(out: Samples, lanes: Records, signals: Floats) -> None:
-    """Pass a chunk through the level into interleaved `out`."""
+def emit(out: Samples, lanes: Records, signals: Floats, ring: Floats, regions: Floats) -> None:
+    """Note where a chunk was changed, and pass it through the level into interleaved `out`."""
     channels = lanes.shape[1]
+    compare(lanes[NEW]["watch"], signals[NEW], ring, lanes[NEW, 0].guard.count, len(out) // channels, regions)
     hold_under(lanes[NEW]["level"], signals[NEW], len(out) // channels)
     for channel in range(channels):
         x = signals[NEW, channel, VALUE]
@@ -104,11 +106,11 @@ def emit(out: Samples, lanes: Records, signals: Floats) -> None:
 
 
 @bare_kernel
-def through(samples: Samples, out: Samples, lanes: Records, signals: Floats, ring: Floats) -> None:
+def through(samples: Samples, out: Samples, lanes: Records, signals: Floats, ring: Floats, regions: Floats) -> None:
     """Every step in one call, for the models that have neither a rebuilder nor an equaliser."""
     size = CHUNK * len(ring)
     for at in range(0, len(samples), size):
         chunk = samples[at : at + size]
         listen(chunk, lanes, signals, ring)
         undo(lanes, signals, len(chunk) // len(ring), len(chunk) == 0)  # a literal False would compile `undo` again
-        emit(out[at : at + size], lanes, signals)
+        emit(out[at : at + size], lanes, signals, ring, regions)

@@ -22,5 +22,10 @@ class Layout:
     level: int = 0
 
     @property
+    def kinds(self) -> list[str]:
+        """Of damage."""
+        return [stage.undoes for stage in self.stages if stage.undoes]
+
+    @property
     def latency(self) -> int:
         return self.ahead + self.rebuild + self.level

@@ -7,7 +7,7 @@ import numpy as np
 
 from streambss.numerics import Floats, Samples
 from streambss.numerics.window import Window
-from streambss.path import fused
+from streambss.path import damage, fused
 from streambss.path.colour import Colour
 from streambss.path.fused import NEW, OLD
 from streambss.path.layout import Layout
@@ -18,7 +18,7 @@ from streambss.stages.base import CHUNK, ROWS, SPREAD, VALUE
 from streambss.stages.chain import Chain
 from streambss.stages.equaliser import Equaliser
 from streambss.stages.rails import Rails
-from streambss.status import Counters
+from streambss.status import Counters, Damage
 
 SILENCE_SECONDS, SILENCE_FRAMES = 0.1, 256  # longer than any clipped peak
 RESERVE = 1.8  # a gain that must fall falls 5 dB further, or each louder peak would pump it
@@ -31,14 +31,17 @@ Mapper = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
 class SignalPath:
     """Applies the installed chains to interleaved samples, and keeps the newest input for the learner."""
 
-    def __init__(self, settings: Settings, layout: Layout) -> None:
+    def __init__(self, settings: Settings, layout: Layout, regions: int = damage.STREAM_REGIONS) -> None:
         self.layout, self.channels, self._settings = layout, settings.width, settings
-        self._ring = np.zeros((self.channels, 1 << (layout.memory + CHUNK - 1).bit_length()))
+        delay = layout.ahead + layout.rebuild
+        self._ring = np.zeros((self.channels, 1 << (max(layout.memory, delay) + CHUNK - 1).bit_length()))
+        self._regions = np.zeros((len(layout.kinds), regions + 1, 2))
         self._rebuilders = [Rebuilder(settings.rate, layout.rebuild) for _ in range(self.channels) if layout.rebuild]
         self._lanes = np.zeros((2, self.channels), fused.lane(layout.stages))
         self._colour = Colour(self.channels, layout.rebuild) if Equaliser in layout.stages else None
         self._signals = np.zeros((2, self.channels, len(ROWS) if self._colour else 2, CHUNK))
-        guard, fader, level = (self._lanes[NEW][name] for name in ("guard", "fader", "level"))
+        guard, fader, watch, level = (self._lanes[NEW][name] for name in ("guard", "fader", "watch", "level"))
+        watch["delay"], watch["gap"] = delay, np.clip(damage.GAP_SECONDS * settings.rate, *damage.GAP_FRAMES)
         guard["silence"] = max(SILENCE_FRAMES, SILENCE_SECONDS * settings.rate)
         fader["length"] = layout.fade
         level["notice"], level["partners"], level["ceiling"] = layout.level, layout.partners, chosen_ceiling(settings)
@@ -53,12 +56,15 @@ class SignalPath:
     def process(self, samples: Samples, out: Samples, mapper: Mapper = map) -> None:
         """Fill `out`. Both arrays are flat, contiguous, writable and of one float type."""
         if not (self._colour or self._rebuilders):
-            fused.through(samples, out, self._lanes, self._signals, self._ring)
+            fused.through(samples, out, self._lanes, self._signals, self._ring, self._regions)
             return
-        for at in range(0, len(samples), CHUNK * self.channels):
-            chunk = slice(at, at + CHUNK * self.channels)
-            self.listen(samples[chunk])
-            self._restore(out[chunk], False, mapper)
+        size = CHUNK * self.channels
+        while len(samples) > size:  # a small block is not sliced, since that would show in its time
+            self.process(samples[:size], out[:size], mapper)
+            samples, out = samples[size:], out[size:]
+        if len(samples):
+            self.listen(samples)
+            self._restore(out, False, mapper)
 
     def listen(self, samples: Samples) -> None:
         """Only fill the window."""
@@ -66,9 +72,12 @@ class SignalPath:
 
     def flush(self, out: Samples) -> None:
         self._lanes[NEW]["level"]["peaks"] = self.input_peaks.max()
+        watch = self._lanes[NEW]["watch"]
         for at in range(0, len(out), CHUNK * self.channels):
             self._signals[:], self._signals[:, :, SPREAD] = 0, np.nan
+            watch["padded"] = min(at // self.channels + CHUNK, len(out) // self.channels)
             self._restore(out[at : at + CHUNK * self.channels], True, map)
+        watch["padded"] = 0
 
     def _restore(self, out: Samples, padding: bool, mapper: Mapper) -> None:
         """The steps after the guard, for one chunk."""
@@ -86,7 +95,7 @@ class SignalPath:
                 rebuilder.process(*self._rows(channel, frames))
         if self._colour:
             self._colour.process(self._signals[NEW], frames)
-        fused.emit(out, self._lanes, self._signals)
+        fused.emit(out, self._lanes, self._signals, self._ring, self._regions)
 
     def _rows(self, channel: int, frames: int) -> tuple[Floats, Floats]:
         return self._signals[NEW, channel, VALUE, :frames], self._signals[NEW, channel, SPREAD, :frames]
@@ -111,6 +120,10 @@ class SignalPath:
         if (lanes["level"]["target"] < lanes["level"]["gain"])[:: layout.partners].any():
             refill += fade  # room is made first
         lanes["fader"]["left"] = fade and fade + refill
+        now = int(lanes["guard"]["count"][0]) - layout.ahead
+        for watch, chain in zip(lanes["watch"].reshape(-1, layout.group), chains, strict=True):
+            if chain:
+                damage.watch(watch, layout.kinds, chain, now, now + self.fading)
 
     def _set_gain(self, first: int, chains: dict[int, Chain], release: bool, fade: int) -> None:
         """Give the partners from `first` on the room that the peaks to expect of their new `chains` need."""
@@ -157,6 +170,10 @@ class SignalPath:
 
     def distortion_db(self, channel: int) -> float | None:
         return self._colour.distortion_db(channel) if self._colour else None
+
+    @property
+    def damage(self) -> tuple[Damage, ...]:
+        return damage.regions(self._lanes["watch"][NEW, 0], self._regions, self.layout.kinds, self._settings.rate)
 
     def counters(self, channel: int) -> Counters:
         guard = self._lanes["guard"][NEW, channel]

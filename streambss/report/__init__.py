@@ -10,6 +10,7 @@ from streambss.engine import Engine
 from streambss.numerics import Floats, Samples
 from streambss.numerics.curve import Curve
 from streambss.report import figures, radio
+from streambss.report.changes import changes
 from streambss.report.markup import Markup, page, picture, player, table, tag
 from streambss.report.trace import Trace
 from streambss.status import ChannelStatus, Status
@@ -44,7 +45,8 @@ class Report:
     def html(self, engine: Engine, *, title: str, counters: Mapping[str, object]) -> str:
         """The page. `engine` is the `Inverter` or `Restorer` that made the output; `counters` are listed as given."""
         with matplotlib.style.context(["default", figures.STYLE]):
-            body = [*self._verdict(engine, title), *self._learned(engine), *self._signals(engine)]
+            body = [*self._verdict(engine, title), *self._damage(engine.status), *self._learned(engine)]
+            body += self._signals(engine)
         if counters:
             rows = [(name, f"{count:,}" if isinstance(count, int) else count) for name, count in counters.items()]
             body += [tag("h2", "Counters"), table(("What", "Count"), rows)]
@@ -68,6 +70,13 @@ class Report:
             ]
             yield tag("p", "")
             yield table(("Channel", "Verdict", "Input's SDR", "Gain"), rows)
+
+    def _damage(self, status: Status) -> Iterator[Markup]:
+        if damage := status.damage:
+            yield tag("h2", "Where the damage is")
+            yield picture(figures.timeline(damage, status.frames / self.rate), "A timeline of what was changed")
+            span = f"from {damage[0].start:,.2f} to {max(region.end for region in damage):,.2f} s"
+            yield tag("p", f"Samples were changed in {len(damage):,} region(s), {span}.", class_="note")
 
     def _learned(self, engine: Engine) -> Iterator[Markup]:
         if any(inverse.envelope and not inverse.envelope.is_identity for inverse in engine.inverse):
@@ -112,18 +121,21 @@ class Report:
             if frames >= figures.SPECTRUM_FRAMES[0]:
                 yield picture(figures.spectrograms(excerpts, start, self.rate), "Spectrograms before and after")
             if AUDIBLE_RATES[0] <= self.rate <= AUDIBLE_RATES[1]:
-                yield tag("div", *self._players(excerpts), class_="row")
+                change = changes(engine, channel, start, *(excerpt[:frames, channel] for excerpt in kept))
+                yield tag("div", *self._players(excerpts, change), class_="row")
             yield tag(
                 "p", f"The excerpt is a loud passage, {span}, with both versions at one RMS level.", class_="note"
             )
         if shown < self._channels:
             yield tag("p", f"Only the first {shown} channels are drawn.", class_="note")
 
-    def _players(self, excerpts: list[Floats]) -> Iterator[Markup]:
+    def _players(self, excerpts: list[Floats], change: Floats) -> Iterator[Markup]:
         centred = [excerpt - excerpt.mean() for excerpt in excerpts]
         gain = LISTENING_PEAK / (max(np.abs(excerpt).max() for excerpt in centred) or 1)
         for name, excerpt in zip(("Before", "After"), centred, strict=False):
             yield player(gain * excerpt, round(self.rate), name)
+        if change.any():
+            yield player(min(gain, 1 / np.abs(change).max()) * change, round(self.rate), "Only what was changed")
 
 
 def _levelled(excerpts: list[Floats]) -> list[Floats]:

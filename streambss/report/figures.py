@@ -14,6 +14,7 @@ from streambss.numerics import Floats
 from streambss.report.trace import Trace
 from streambss.settings import MAX_TAPS
 from streambss.stages.equaliser import Equaliser
+from streambss.status import Damage
 
 BEFORE, AFTER, INK, FAINT = "#d9730d", "#1769aa", "#24292f", "#8c959f"
 STATES = {"learning": "#fff4d6", "settled": "#e3f5e6", "clean": "#e6f0fb", "unidentifiable": "#fde7e5"}
@@ -102,6 +103,19 @@ def _matrix(axes: Axes, matrix: Floats) -> None:
     if len(matrix) <= 4:
         for (row, column), weight in np.ndenumerate(matrix):
             axes.text(column, row, f"{weight:.2g}", ha="center", va="center")
+
+
+def timeline(damage: Sequence[Damage], seconds: float) -> Figure:
+    """A row for each kind. The edge keeps a region in sight that is narrower than a pixel."""
+    kinds = sorted({region.kind for region in damage})
+    figure = Figure((WIDTH, 0.7 + 0.35 * len(kinds)), layout="constrained")
+    axes = figure.subplots()
+    for row, wanted in enumerate(kinds):
+        spans = [(start, end - start) for start, end, kind in damage if kind == wanted]
+        axes.broken_barh(spans, (row - 0.35, 0.7), color=BEFORE, linewidth=0.6)
+    axes.set(xlim=(0, seconds), xlabel="seconds")
+    axes.set_yticks(range(len(kinds)), kinds)
+    return figure
 
 
 def convergence(history: Sequence[Step], rate: float) -> Figure:

@@ -72,7 +72,7 @@ class Flow:
 
     def _restore(self, restorer: Restorer) -> None:
         learns = not restorer.frozen
-        self._passes = learns + 2 * bool(self._sink or self._plan.report)
+        self._passes = learns + 2 * bool(self._sink or self._plan.report or self._plan.labels)
         self._passes = self._passes or 1
         only_learns = learns and self._passes == 1
         if learns:

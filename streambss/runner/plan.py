@@ -41,6 +41,10 @@ class Plan(Setup):
     """A file for the input, untouched."""
     report: FilePath | None = None
     stats: FilePath | None = None
+    labels: FilePath | None = None
+    """A file for `status.damage`, as Audacity labels."""
+    whole: bool = False
+    """Read a pipe to its end, and treat it as a file."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,6 +54,8 @@ class Plan(Setup):
             raise SettingError(f"learner must be {' or '.join(LEARNERS)}, not {self.learner!r}")
         if self.freeze and self.load_state is None:
             raise SettingError("--freeze needs --load-state, or there is nothing to apply")
+        if self.whole and (self.causal or self.bypass or self.learner):
+            raise SettingError("--whole learns ahead, which --causal, --bypass and --learner rule out")
         if self.record and not ((named := by_name(self.record)) and named.records):
             raise SettingError(
                 f"the raw recording must keep every bit, and open at any moment: name a .wav, .npy or .raw file, "
@@ -66,18 +72,25 @@ class Plan(Setup):
             raise SettingError(f"--pace does not apply to {source.name}, which keeps its own time")
         if self.out_format and sink and sink.kind == "device":
             raise SettingError("--out-format does not apply to a sound card")
+        if self.whole and source.kind not in ("pipe", "file"):
+            raise SettingError(f"--whole is for a pipe, and {source.name} has no end to wait for")
+        if self.spools(source) and self.duration:
+            raise SettingError("--whole waits for the end of the pipe, whatever --duration is: end the pipe instead")
         self._check_files(source, sink)
         kind = sink.kind if sink else "file"
         return replace(
             self,
-            pace=self.pace or (source.kind, kind) == ("file", "pub"),
+            pace=self.pace or (kind == "pub" and (source.kind == "file" or self.whole)),
             backlog_ms=self.backlog_ms or (FILE_BACKLOG_MS if kind == "file" else None),
         )
+
+    def spools(self, source: Address) -> bool:
+        return self.whole and source.kind == "pipe"
 
     def _check_files(self, source: Address, sink: Address | None) -> None:
         names = sink.target if sink and sink.kind == "file" else None, self.record
         sounds = [path for name in names if name for path in files_of(Path(name))]
-        others = [Path(path) for path in (self.save_state, self.report, self.stats) if path]
+        others = [Path(path) for path in (self.save_state, self.report, self.stats, self.labels) if path]
         written = [*sounds, *(partial_of(path) for path in sounds if path.name), *others]
         for path in written:
             if _is_input(path, source):

@@ -26,7 +26,7 @@ from streambss.runner.flow import Flow, Interrupted
 from streambss.runner.outlet import Meter, Recorder, Witness
 from streambss.runner.plan import FilePath, Plan
 from streambss.runner.stats import End, Stats
-from streambss.settings import MIN_RATE, Options
+from streambss.settings import Options
 lazy from streambss.report import Report  # it loads matplotlib
 
 CARD_BOOST_DB = 6  # a quiet input must not reach a loudspeaker much louder
@@ -51,7 +51,7 @@ class Runner:
         self._meter: Meter | None = None
         self._witness: Witness | None = None
         with ExitStack() as undo:
-            self.source = open_source(inward, plan)
+            self.source = open_source(replace(inward, kind="spool") if plan.spools(inward) else inward, plan)
             undo.callback(self.source.close)
             self._check_stream()
             self.sink = self._open(outward, plan, undo) if outward else None
@@ -109,6 +109,8 @@ class Runner:
             attempt(partial(self.engine.save_state, self.plan.save_state))
         if worth_keeping and self._report:
             attempt(partial(self._write_report, self._report))
+        if worth_keeping and self.plan.labels:
+            attempt(self._write_labels)
         self._conclude(errors)
         attempt(self.write_stats)
         if errors:
@@ -197,14 +199,16 @@ class Runner:
             options = options | {"ceiling": math.inf}
         if sink and sink.clocked and options.get("max_boost_db") is None:
             options = options | {"max_boost_db": CARD_BOOST_DB}
-        rate = max(stream.rate, MIN_RATE)  # at such rates the engine's spans are counts of frames, not times
+        rails = options.get("rails") or ()
+        if not (stream.encoding.is_float or stream.measured) and any(1 < abs(rail) < math.inf for rail in rails):
+            raise SettingError(f"the rails lie past full scale: the samples of {source.name} count from -1 to 1")
         if source.rewindable and not (plan.causal or plan.bypass or plan.learner):
-            return Restorer(plan.model, rate=rate, channels=stream.channels, iq=stream.encoding.iq, **options)
+            return Restorer(plan.model, rate=stream.rate, channels=stream.channels, iq=stream.encoding.iq, **options)
         awaited = plan.pace or source.clocked or source.messages or bool(sink and sink.clocked)
         background = plan.learner == "background" if plan.learner else awaited
         inverter = Inverter(
             plan.model,
-            rate=rate,
+            rate=stream.rate,
             channels=stream.channels,
             background=background,
             iq=stream.encoding.iq,
@@ -271,6 +275,12 @@ class Runner:
         if errors:
             self._flow.phase = "interrupted" if isinstance(errors[0], Interrupted | KeyboardInterrupt) else "failed"
             self._error = str(errors[0]) or type(errors[0]).__name__
+
+    def _write_labels(self) -> None:
+        """As Audacity imports them. The times have digits enough to tell the frames apart."""
+        digits = max(6, math.ceil(math.log10(self.source.stream.rate)) + 1)
+        lines = (f"{start:.{digits}f}\t{end:.{digits}f}\t{kind}\n" for start, end, kind in self.engine.status.damage)
+        write_whole(Path(self.plan.labels or ""), "".join(lines))
 
     def _write_report(self, report: Report) -> None:
         stats = self.stats()

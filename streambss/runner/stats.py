@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from streambss.endpoints.base import Endpoint
@@ -78,7 +78,8 @@ class Stats:
         return {name.replace("_", " "): count for name, count in counts.items() if count}
 
     def as_json(self) -> str:
-        fields = asdict(self)
+        fields = asdict(replace(self, status=replace(self.status, damage=())))
+        del fields["status"]["damage"]  # too long to write each second
         fields["status"]["rebuilt_share"] = self.status.rebuilt_share
         return json.dumps(_plain({"schema": SCHEMA, **fields}), indent=2) + "\n"
 

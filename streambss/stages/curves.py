@@ -75,7 +75,7 @@ def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
 class Curves(Stage):
     curves: tuple[Curve, ...]
 
-    State, play = _State, _play
+    State, play, undoes = _State, _play, "curve"
 
     @classmethod
     def identity(cls, channels: int) -> Self:

@@ -89,7 +89,7 @@ class Filter(Linear):
     lead: int = 0
     """The index of the tap at zero delay: those before it look ahead."""
 
-    State, play, looks_ahead = _State, _play, True
+    State, play, looks_ahead, undoes = _State, _play, True, "filter"
 
     @classmethod
     def identity(cls, channels: int = 1) -> Self:
@@ -163,7 +163,7 @@ class ComplexFilter(Stage):
     taps: Numbers
     lead: int = 0
 
-    State, play, looks_ahead = _State, _play_pairs, True
+    State, play, looks_ahead, undoes = _State, _play_pairs, True, "filter"
 
     @classmethod
     def identity(cls, channels: int) -> Self:

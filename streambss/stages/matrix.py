@@ -36,7 +36,7 @@ def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Matrix(Linear):
-    State, play = _State, _play
+    State, play, undoes = _State, _play, "mixture"
 
     @classmethod
     def identity(cls, channels: int) -> Self:

@@ -64,7 +64,7 @@ def _play(states: Sequence[Lattice], signals: Floats, frames: int) -> None:
 class Wraps(Stage):
     on: bool = False
 
-    State, play = Lattice, _play
+    State, play, undoes = Lattice, _play, "wrap-around"
 
     @classmethod
     def identity(cls, channels: int) -> Self:

@@ -16,9 +16,9 @@ from streambss.endpoints.files.format import BarePart, Format, Part
 from streambss.endpoints.files.sink import BareFile, check_free, write_whole
 from streambss.endpoints.files.span import Span
 from streambss.endpoints.pcm import ENCODINGS
-from streambss.endpoints.setup import SLOWEST_RATE, Setup
+from streambss.endpoints.setup import Setup
 from streambss.errors import SettingError
-from streambss.settings import MAX_RATE, within
+from streambss.settings import MAX_RATE, MIN_RATE, within
 
 MAX_BYTES = 1 << 26  # of the description: half a million annotations
 DATATYPES = {"f32": "rf32_le", "f64": "rf64_le", "s16": "ri16_le", "s32": "ri32_le", "s8": "ri8", "u8": "ru8"}
@@ -53,7 +53,7 @@ def read(span: Span, setup: Setup) -> Part:
         raise EndpointError(f"{span.name} has headers between its captures, which are not read")
     if (rate := about.get("core:sample_rate", setup.rate)) is None:
         raise SettingError(f"{span.name} does not hold its sample rate: add it, or give --rate to `streambss run`")
-    within("rate", rate, SLOWEST_RATE, MAX_RATE)
+    within("rate", rate, MIN_RATE, MAX_RATE)
     metadata = Metadata(sigmf=json.dumps(described))
     stream = Stream(rate, recording.num_channels, ENCODINGS[name], metadata=metadata, measured=True)
     size = max(0, Path(data).stat().st_size - sum(headers) - about.get("core:trailing_bytes", 0))

@@ -15,10 +15,10 @@ from streambss.endpoints.files.tables.layout import Layout
 from streambss.endpoints.files.tables.table import Table
 from streambss.endpoints.files.tables.text import Text
 from streambss.endpoints.pcm import ENCODINGS
-from streambss.endpoints.setup import SEPARATORS, SLOWEST_RATE, Setup
+from streambss.endpoints.setup import SEPARATORS, Setup
 from streambss.errors import SettingError
 from streambss.numerics import Samples
-from streambss.settings import MAX_CHANNELS, MAX_RATE, within
+from streambss.settings import MAX_CHANNELS, MAX_RATE, MIN_RATE, within
 
 ESCAPE = "or give the --rate at which the rows were meant to come"
 
@@ -45,7 +45,7 @@ class Reader(Part):
         rate = self._rate(times[0], setup.rate) if times and table.frames > 1 else setup.rate
         if rate is None:
             raise SettingError(f"{span.name} has no column of times: give --rate")
-        within(f"the rate of {span.name}", rate, SLOWEST_RATE, MAX_RATE)
+        within(f"the rate of {span.name}", rate, MIN_RATE, MAX_RATE)
         channels, metadata = len(table.signals), Metadata(table=table)
         stream = Stream(rate, channels, ENCODINGS["f64"], table.frames, metadata, flat=channels == 1, measured=True)
         super().__init__(stream, span.size)
