@@ -7,7 +7,7 @@ from typing import TypeIs
 import numpy as np
 lazy import pandas as pd
 
-from streambss.columns import Trends, names_time
+from streambss.columns import Strays, Trends, names_time, without
 from streambss.errors import SignalError
 from streambss.numerics import Samples
 
@@ -36,7 +36,7 @@ def _signals(frame: pd.DataFrame) -> list[int]:
     if not numeric:
         raise SignalError("the DataFrame has no column of numbers, other than times")
     trends = Trends(len(numeric))
-    trends.add(_samples(frame.iloc[:, numeric]).real)
+    trends.add(_readings(_samples(frame.iloc[:, numeric])).real)
     return [numeric[at] for at in trends.signals(range(len(numeric)))]
 
 
@@ -50,9 +50,19 @@ def _samples(frame: pd.DataFrame) -> Samples:
     return frame.to_numpy(complex if any(iq) else float, na_value=np.nan)
 
 
+def _readings(samples: Samples) -> Samples:
+    """With gaps for sentinels, of which I/Q has none."""
+    if np.iscomplexobj(samples):
+        return samples
+    strays = Strays(samples.shape[1])
+    strays.add(samples)
+    return without(strays.found(), samples)
+
+
 def _restored(frame: pd.DataFrame, columns: list[int], restore: Callable[[Samples], Samples]) -> pd.DataFrame:
     before, result = _samples(frame.iloc[:, columns]), frame.copy()
-    after = np.where(np.isfinite(before), restore(before), before)
+    readings = _readings(before)
+    after = np.where(np.isfinite(readings), restore(readings), before)
     for column, values in zip(columns, after.T, strict=True):
         dtype = frame.dtypes.iloc[column]
         if dtype.kind in "iu":

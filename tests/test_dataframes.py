@@ -62,3 +62,12 @@ def test_a_table_without_signals_is_refused(table, cause):
 def test_pandas_is_not_loaded_for_arrays():
     program = "import sys, streambss; streambss.invert([0.0], rate=8000); print('pandas' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60) == "False\n"
+
+
+def test_a_sentinel_stays_and_is_taken_as_a_gap():
+    speech, rate = recordings.load("speech")
+    coded = pd.Series(simulate.saturate(speech[: 2 * rate], 10))
+    coded[[100, 9000]] = -99999
+    expected = invert(coded.replace(-99999, np.nan), rate=rate).fillna(-99999)
+    pd.testing.assert_series_equal(invert(coded, rate=rate), expected)
+    assert not expected.equals(coded)

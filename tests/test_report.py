@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from streambss import Inverter, Restorer, recordings, simulate
+from streambss import Inverter, Restorer, invert, recordings, simulate
 from streambss.inverse import Inverse
 from streambss.report import Report, figures
 from streambss.report.trace import Trace
@@ -48,9 +48,9 @@ def test_the_page_holds_the_verdict_the_pictures_and_the_counters_and_needs_no_o
     page, restorer = reported(simulate.saturate(speech), rate, counters={"dropped frames": 12_345})
     assert f"Restored: {restorer.status.reason.rstrip('.')}." in page.text
     assert "dropped frames12,345" in page.text
-    assert len(page.all("img")) == 4
+    assert len(page.all("img")) == 5
     links = [value for _, attributes in page.tags for name, value in attributes.items() if name in ("src", "href")]
-    assert len(links) == 6
+    assert len(links) == 8
     assert all(link.startswith("data:") for link in links)
 
 
@@ -115,7 +115,7 @@ def test_odd_signals_still_get_a_page(x, rate, pictures, sounds):
 )
 def test_a_filter_or_a_matrix_is_drawn(model, x):
     page, _ = reported(x, 8000, model)
-    assert page.all("img")[0]["alt"] == "The learned system and its inverse"
+    assert page.all("img")[1]["alt"] == "The learned system and its inverse"
 
 
 def test_a_filter_after_the_damage_is_drawn_with_its_corner():
@@ -123,3 +123,19 @@ def test_a_filter_after_the_damage_is_drawn_with_its_corner():
     figure = figures.learned([Inverse(rails=(-0.5, 0.5), equaliser=equaliser)], None, [np.array([-1, 1])], 48_000)
     hertz, decibels = figure.axes[2].lines[0].get_data()
     assert np.interp([40, 80, 2000], hertz, decibels) == pytest.approx([-12.3, -3, 0], abs=0.1)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_what_was_changed_can_be_played_alone_whatever_the_gain(causal):
+    speech, rate = recordings.load("speech")
+    x = simulate.clip(speech[: 3 * rate])
+    if causal:
+        inverter, unbounded, report = Inverter(rate=rate), Inverter(rate=rate, ceiling=np.inf), Report(rate, 1)
+        y, free = (np.r_[each.process(x), each.flush()][each.latency :] for each in (inverter, unbounded))
+        report.add_input(x)
+        report.add_output(y)
+        page, engine = Page(report.html(inverter, title="", counters={})), inverter
+    else:
+        (page, engine), free = reported(x, rate), invert(x, rate=rate, ceiling=np.inf)
+    assert engine.status.lowest_gain < 1 and "timeline" in page.all("img")[0]["alt"]
+    assert sdr(free - x, page.sounds()[2]) > (15 if causal else 60)

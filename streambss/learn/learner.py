@@ -41,7 +41,7 @@ class Learner:
         self._groups = [slice(first, first + size) for first in range(0, settings.width, size)]
         start = start or [Finding(Chain.identity(layout.stages, size))] * len(self._groups)
         self._scopes = [Scope(settings, finding.chain) for finding in start]
-        self.findings = tuple(map(Scope.narrowed, self._scopes, start))
+        self.findings = tuple(map(Scope.narrowed, self._scopes, start, strict=True))
         self.history: tuple[Step, ...] = ()
         self._trackers = [Tracker(model, settings, layout, finding) for finding in self.findings]
 

@@ -32,7 +32,7 @@ class Watch(Record):
 
 
 def watch(state: Records, kinds: Sequence[str], chain: Chain, now: int, faded: int) -> None:
-    """Have the channels of `state` look for what `chain` undoes from `now` on, and for the rest until it has `faded`."""
+    """Look for what `chain` undoes from `now` on, and for any other kind until that has `faded`."""
     undone = {stage.undoes for stage in chain.stages if stage.undoes and not stage.is_identity}
     if len(undone) > 1:
         undone.discard(Rails.undoes)  # a curve moves every sample, and its rails are only its flat ends

@@ -21,6 +21,7 @@ from streambss.stages.rails import Rails
 from streambss.status import Counters, Damage
 
 SILENCE_SECONDS, SILENCE_FRAMES = 0.1, 256  # longer than any clipped peak
+SLOWEST_PACE = 4000  # Hz. Below it the gain holds for as many frames as there, or it would follow each peak
 RESERVE = 1.8  # a gain that must fall falls 5 dB further, or each louder peak would pump it
 RELEASE_FADES = 4  # the gain rises this much more slowly than a chain fades in
 
@@ -47,7 +48,7 @@ class SignalPath:
         level["notice"], level["partners"], level["ceiling"] = layout.level, layout.partners, chosen_ceiling(settings)
         level["top"], level["boost"] = settings.headroom, settings.boost
         seconds = LIMITING_SECONDS if settings.keep_loudness else RETURN_SECONDS
-        level["patience"], level["rise"] = np.ceil(np.multiply(seconds, settings.rate))
+        level["patience"], level["rise"] = np.ceil(np.multiply(seconds, max(settings.rate, SLOWEST_PACE)))
         level["heeds"] = heeds = self._colour is not None and not settings.keep_loudness
         level["reserve"] = RESERVE if heeds else 1
         groups = self.channels // layout.group

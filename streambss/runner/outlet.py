@@ -48,17 +48,19 @@ class Outlet:
             sink.answered = last
             sink.answer(out, [len(out)] if last else source.cuts)
         elif sink and len(aligned):
-            sink.write(self._with_gaps(aligned) if sink.holds_gaps else aligned)
+            sink.write(self._with_gaps(aligned, sink))
         source.tags.clear()
         self.frames_out += len(out if self._answers else aligned)
         for observer in self.observers:
             observer.add_output(aligned)
 
-    def _with_gaps(self, block: Samples) -> Samples:
-        if table := self._source.stream.metadata.table:
-            before = table.signal(self.frames_out, len(block))
-            return np.where(np.isfinite(before), block, before)
-        return block
+    def _with_gaps(self, block: Samples, sink: Sink) -> Samples:
+        """A table's gaps and strays come out as they went in, where the sink can hold them."""
+        table = self._source.stream.metadata.table
+        if not table or sink.clocked or not sink.encoding.is_float:
+            return block
+        cells, signal = table.cells(self.frames_out, len(block)), table.signal(self.frames_out, len(block))
+        return np.where(np.isfinite(signal) | ~(sink.holds_gaps | np.isfinite(cells)), block, cells)
 
 
 class Recorder:

@@ -78,3 +78,8 @@ def test_calibrate_then_freeze():
 def test_sensor_log():
     logged, from_file, from_frame = map(decibels, printed("sensor_log.py"))
     assert from_file == from_frame > logged + 5
+
+
+def test_mend_a_take():
+    regions = [line.split() for line in printed("mend_a_take.py")]
+    assert regions and all(3 <= float(start) <= float(end) <= 6 for start, _, end, *_ in regions)

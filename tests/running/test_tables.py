@@ -247,3 +247,39 @@ def test_memory_does_not_grow_with_the_rows():
             tracemalloc.stop()
 
     assert peak(110_000) < 1.1 * peak(40_000)
+
+
+def restored_cells(cli, rows):
+    assert cli("run", saved(text(rows)), "out.csv", "--rate", RATE, "--force").code == 0
+    return [line.split(",") for line in Path("out.csv").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("code", ["-99999", "-999.9", "-32768", "9.9E+37"])
+def test_a_sentinel_stays_and_its_neighbours_are_restored_as_beside_a_gap(cli, speech, code):
+    cells = np.char.mod("%.5f", 5 * simulate.saturate(speech.clean[: 2 * RATE], 10)).astype(object)
+    holes = np.isin(np.arange(len(cells)), np.r_[0, 500, 9000:9003, 20_000:20_030])
+    gapped, coded = (
+        np.array(restored_cells(cli, [(cell,) for cell in np.where(holes, mark, cells)]))[:, 0]
+        for mark in ("NaN", code)
+    )
+    assert set(coded[holes]) == {code} and np.array_equal(coded[~holes], gapped[~holes])
+    assert np.mean(coded != cells) > 0.9
+    assert f"holds {float(code):.10g}" in cli("run", "log.csv", "out.npy", "--rate", RATE).err
+    np.testing.assert_array_equal(np.load("out.npy"), coded.astype(float))
+
+
+def test_the_states_of_a_switch_are_no_sentinels():
+    states = [0, 5000, 0, 1, -9999, 5000]
+    samples, _ = decoded(saved(text([(str(state),) for state in states])), rate=1)
+    np.testing.assert_array_equal(samples[:, 0], [0, 5000, 0, 1, np.nan, 5000])
+
+
+def test_closing_summaries_are_no_samples(cli, speech):
+    rows = [("B", f"{value:.5f}") for value in simulate.saturate(speech.clean[: 2 * RATE], 10)]
+    closing = [["Total", "0.75"], ["Mean:", "0.5"]]
+    assert restored_cells(cli, rows + closing) == restored_cells(cli, rows) + closing != [*map(list, rows), *closing]
+
+
+def test_samples_that_are_labelled_like_a_summary_are_samples():
+    rows = [(("raw", "mean", "max")[n % 3], f"{value:.4f}") for n, value in enumerate(VALUES)]
+    np.testing.assert_array_equal(decoded(saved(text(rows)), rate=1)[0][:, 0], VALUES)

@@ -50,6 +50,11 @@ class Reader(Part):
         stream = Stream(rate, channels, ENCODINGS["f64"], table.frames, metadata, flat=channels == 1, measured=True)
         super().__init__(stream, span.size)
         self.faults += self._notes
+        if strays := sorted({value for column in table.signals for value in table.strays[column]}):
+            listed = shorten(", ".join(f"{value:.10g}" for value in strays), 100)
+            self.faults.append(f"holds {listed}, far from its other values: taken as missing, and not restored")
+        if table.summaries:
+            self.faults.append(f"has a summary from line {table.summaries[0].line} on: it was not brought up to date")
         left = [layout.title(at) for at in sorted(numeric + layout.texts) if at not in (*table.signals, *times)]
         if left and not chosen:
             self.faults.append(
@@ -57,7 +62,8 @@ class Reader(Part):
             )
 
     def blocks(self) -> Iterator[Samples]:
-        return (block.take(self._table.signals, axis=1) for block in self._table.blocks())
+        table = self._table
+        return (table.signal(at, table.block) for at in range(0, table.frames, table.block))
 
     def _check_signals(self) -> None:
         table = self._table

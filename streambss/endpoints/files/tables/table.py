@@ -1,14 +1,16 @@
 """A table's numbers. They are read once, and wait in a temporary file, since text is slow to read again."""
 
+import re
 import tempfile
 import weakref
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import batched, islice, zip_longest
+from itertools import batched, islice, takewhile, zip_longest
 
 import numpy as np
 
-from streambss.columns import Trends
+from streambss.columns import Strays, Trends, without
 from streambss.endpoints.bare import explained
 from streambss.endpoints.base import BLOCK_SAMPLES
 from streambss.endpoints.files.tables.cells import NUMBER, Stamps
@@ -17,6 +19,12 @@ from streambss.endpoints.files.tables.text import SPACES, Row, Text
 from streambss.numerics import Floats
 
 BATCH_CELLS = 1 << 11
+SUMMARY = re.compile(
+    r"\W*(grand )?(totals?|sum(me|a)?|gesamt|totaal|mean|average|avg|mittelwert|median|min(imum)?|max(imum)?"
+    r"|count|std|st(d|d |d\. |andard )?dev(iation)?)\W*",
+    re.IGNORECASE,
+)
+MOST_SUMMARIES = 12  # rows
 
 
 class Table:
@@ -30,10 +38,17 @@ class Table:
         """The columns that are restored, in the order of the channels."""
         self._stamps = {column: Stamps() for column in layout.stamps}
         self._stride = layout.width + 1  # the last is the row's line
-        samples = filter(layout.is_sample, text.rows())
+        self.summaries: list[Row] = []
+        """The closing rows that are no samples."""
+        samples = self._before_summaries(filter(layout.is_sample, text.rows()))
         self._store(map(self._parsed, batched(samples, max(1, BATCH_CELLS // layout.width), strict=False)))
+        strays = Strays(layout.width)
         for block in self.blocks():
-            self.trends.add(block[:, :-1])
+            strays.add(block[:, :-1])
+        self.strays = strays.found()
+        """For each column, the values that are taken as gaps."""
+        for block in self.blocks():
+            self.trends.add(without(self.strays, block[:, :-1]))
 
     def values(self, first: int, count: int) -> Floats:
         """Of every column, with NaN for gaps and text."""
@@ -43,8 +58,13 @@ class Table:
     def blocks(self) -> Iterator[Floats]:
         return (self.values(at, self.block) for at in range(0, self.frames, self.block))
 
-    def signal(self, first: int, count: int) -> Floats:
+    def cells(self, first: int, count: int) -> Floats:
+        """Of the columns that are restored."""
         return self.values(first, count).take(self.signals, axis=1)
+
+    def signal(self, first: int, count: int) -> Floats:
+        """The same, with gaps for strays."""
+        return without([self.strays[column] for column in self.signals], self.cells(first, count))
 
     def lines(self, first: int, count: int) -> list[int]:
         """Where these frames stand in the text. One that has no row goes by the next that has."""
@@ -54,6 +74,17 @@ class Table:
     def spread(self, times: int, step: float) -> None:
         """Put each row at the multiple of `step` that the column of `times` gives, with gaps for rows that lack."""
         self._store(self._spaced(times, step))
+
+    def _before_summaries(self, rows: Iterator[Row]) -> Iterator[Row]:
+        """A word that an earlier of the last rows has too is only a label of the samples."""
+        last = deque(islice(rows, MOST_SUMMARIES + 1))
+        for row in rows:
+            yield last.popleft()
+            last.append(row)
+        closing = list(takewhile(_is_summary, reversed(last)))
+        if len(closing) == sum(map(_is_summary, last)) < len(last):
+            self.summaries = closing[::-1]
+        yield from islice(last, len(last) - len(self.summaries))
 
     def _spaced(self, times: int, step: float) -> Iterator[Floats]:
         first, last = self.values(0, 1)[0, times], -1
@@ -108,3 +139,7 @@ class Table:
         lacking = self.text.separator == SPACES and len(cells) <= self.layout.numeric[-1] and row.text[-1] in "\r\n"
         if extra or lacking:
             raise self.text.fault(row.line, f"it has {len(cells)} cell(s), and the other rows have {width}")
+
+
+def _is_summary(row: Row) -> bool:
+    return any(map(SUMMARY.fullmatch, row.cells))
