@@ -67,13 +67,15 @@ class Inverter(Engine):
         """Restore `block`, of shape `(frames,)` or `(frames, channels)`, and return as many frames."""
         channels, iq = self.settings.channels, self.settings.iq
         # In small blocks the checks cost more than the signal path, so the usual case takes the fewest.
-        usual = type(block) is np.ndarray and (block.dtype is FLOAT32 or block.dtype is FLOAT64) and block.flags.carray
-        samples: Samples = block  # type: ignore[assignment]
-        if iq or not (usual and (channels == 1 if samples.ndim == 1 else samples.shape[1:] == (channels,))):
-            samples = as_floats(block, channels, iq)
-        self._last = out = np.empty(samples.shape, samples.dtype)
-        source, sink = (samples, out) if samples.ndim == 1 and not iq else (flat(samples), flat(out))
-        end = self._count + len(samples)
+        samples: Samples = block if type(block) is np.ndarray else as_floats(block, channels, iq)
+        shape, kind = samples.shape, samples.dtype
+        usual = (kind is FLOAT64 or kind is FLOAT32) and samples.flags.carray
+        if iq or not (usual and (channels == 1 if len(shape) == 1 else shape[1:] == (channels,))):
+            samples = as_floats(samples, channels, iq)
+            shape, kind = samples.shape, samples.dtype
+        self._last = out = np.empty(shape, kind)
+        source, sink = (samples, out) if len(shape) == 1 and not iq else (flat(samples), flat(out))
+        end = self._count + shape[0]
         while (due := self._due) < end:
             size = max(0, due - self._count) * self._path.channels
             self._path.process(source[:size], sink[:size])

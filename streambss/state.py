@@ -15,8 +15,9 @@ from streambss.errors import StateError
 from streambss.learn.publisher import Finding
 from streambss.path.layout import Layout
 from streambss.settings import MAX_RATE, MIN_RATE, Settings
-from streambss.stages.base import Saved, numbers, require
+from streambss.stages.base import LARGEST, Saved, numbers, require
 from streambss.stages.chain import Chain
+from streambss.stages.curves import Curves
 from streambss.stages.filter import ComplexFilter, Filter
 from streambss.stages.matrix import Matrix
 from streambss.stages.rails import NO_RAILS
@@ -110,6 +111,9 @@ def _finding(channels: Sequence[Saved], layout: Layout, ratio: float) -> Finding
         require(
             name not in first or not kinds.isdisjoint(layout.stages), f"it has {name}, for which its model has no stage"
         )
+    if curves := chain.find(Curves):  # each may be of a possible size, and their product not
+        weight = max(np.abs(channel.get(name, 0)).sum() for channel in channels for name in ("taps", "mix"))
+        require(weight * max(np.abs(each.values).max() for each in curves.curves) <= LARGEST, "its gain is absurd")
     require(first["state"] in STATES, "a channel's state is unknown")
     known = all(channel["distortion_db"] is not None for channel in channels)
     distortion = tuple(float(numbers(channel, "distortion_db")) for channel in channels) if known else None
