@@ -15,10 +15,10 @@ from streambss.endpoints.files.tables.layout import Layout
 from streambss.endpoints.files.tables.table import Table
 from streambss.endpoints.files.tables.text import Text
 from streambss.endpoints.pcm import ENCODINGS
-from streambss.endpoints.setup import SEPARATORS, SLOWEST_RATE, Setup
+from streambss.endpoints.setup import SEPARATORS, Setup
 from streambss.errors import SettingError
 from streambss.numerics import Samples
-from streambss.settings import MAX_CHANNELS, MAX_RATE, within
+from streambss.settings import MAX_CHANNELS, MAX_RATE, MIN_RATE, within
 
 ESCAPE = "or give the --rate at which the rows were meant to come"
 
@@ -45,11 +45,16 @@ class Reader(Part):
         rate = self._rate(times[0], setup.rate) if times and table.frames > 1 else setup.rate
         if rate is None:
             raise SettingError(f"{span.name} has no column of times: give --rate")
-        within(f"the rate of {span.name}", rate, SLOWEST_RATE, MAX_RATE)
+        within(f"the rate of {span.name}", rate, MIN_RATE, MAX_RATE)
         channels, metadata = len(table.signals), Metadata(table=table)
         stream = Stream(rate, channels, ENCODINGS["f64"], table.frames, metadata, flat=channels == 1, measured=True)
         super().__init__(stream, span.size)
         self.faults += self._notes
+        if strays := sorted({value for column in table.signals for value in table.strays[column]}):
+            listed = shorten(", ".join(f"{value:.10g}" for value in strays), 100)
+            self.faults.append(f"holds {listed}, far from its other values: taken as missing, and not restored")
+        if table.summaries:
+            self.faults.append(f"has a summary from line {table.summaries[0].line} on: it was not brought up to date")
         left = [layout.title(at) for at in sorted(numeric + layout.texts) if at not in (*table.signals, *times)]
         if left and not chosen:
             self.faults.append(
@@ -57,7 +62,8 @@ class Reader(Part):
             )
 
     def blocks(self) -> Iterator[Samples]:
-        return (block.take(self._table.signals, axis=1) for block in self._table.blocks())
+        table = self._table
+        return (table.signal(at, table.block) for at in range(0, table.frames, table.block))
 
     def _check_signals(self) -> None:
         table = self._table
