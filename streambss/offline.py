@@ -20,11 +20,11 @@ from streambss.engine import Engine
 from streambss.errors import SignalError
 from streambss.learn.publisher import Finding
 from streambss.loudness import Limiter, Loudness
-from streambss.numerics import Floats, Samples
+from streambss.numerics import Floats, Mapper, Samples
 from streambss.path.damage import FILE_REGIONS
 from streambss.path.layout import Layout
 from streambss.path.level import ceiling_of, gain_for, resting_point
-from streambss.path.signal_path import Mapper, SignalPath
+from streambss.path.signal_path import SignalPath
 from streambss.settings import MAX_CHANNELS, Options, Settings
 from streambss.stages.curves import Curves
 from streambss.stages.equaliser import Equaliser
@@ -216,7 +216,7 @@ def _played(path: SignalPath, timelines: list[Timeline], blocks: Iterable[Sample
             block, count = block[frames:], count + frames
             yield out
     out = np.empty((path.layout.latency, path.channels))
-    path.flush(out.ravel())
+    path.flush(out.ravel(), mapper)
     yield out
 
 

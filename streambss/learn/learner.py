@@ -10,9 +10,9 @@ from streambss.learn.model import Model
 from streambss.learn.publisher import Finding
 from streambss.learn.scope import Scope
 from streambss.learn.tracker import Tracker
+from streambss.numerics import Mapper
 from streambss.numerics.window import Window
 from streambss.path.layout import Layout
-from streambss.path.signal_path import Mapper
 from streambss.settings import Settings
 from streambss.stages.chain import Chain
 from streambss.status import State, least_finished

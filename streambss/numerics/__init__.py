@@ -1,5 +1,6 @@
 """Pure numerics: arrays in, arrays out. Nothing here knows of streams, settings or I/O."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,3 +14,6 @@ Samples = NDArray[Any]
 """Signal as users hold it: float32, float64 or integer PCM."""
 Numbers = NDArray[Any]
 """Real or complex."""
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""`map`, or a thread pool's."""

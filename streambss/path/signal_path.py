@@ -1,18 +1,18 @@
 """The steps put together, and the loading of chains into them."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from streambss.numerics import Floats, Samples
+from streambss.numerics import Floats, Mapper, Samples
 from streambss.numerics.window import Window
 from streambss.path import damage, fused
 from streambss.path.colour import Colour
 from streambss.path.fused import NEW, OLD
 from streambss.path.layout import Layout
 from streambss.path.level import LIMITING_SECONDS, RETURN_SECONDS, ceiling_of, chosen_ceiling, gain_for, resting_point
-from streambss.path.rebuild import Rebuilder
+from streambss.path.rebuild import rebuilders
 from streambss.settings import Settings
 from streambss.stages.base import CHUNK, ROWS, SPREAD, VALUE
 from streambss.stages.chain import Chain
@@ -25,9 +25,6 @@ SLOWEST_PACE = 4000  # Hz. Below it the gain holds for as many frames as there, 
 RESERVE = 1.8  # a gain that must fall falls 5 dB further, or each louder peak would pump it
 RELEASE_FADES = 4  # the gain rises this much more slowly than a chain fades in
 
-Mapper = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
-"""`map`, or a thread pool's."""
-
 
 class SignalPath:
     """Applies the installed chains to interleaved samples, and keeps the newest input for the learner."""
@@ -37,7 +34,7 @@ class SignalPath:
         delay = layout.ahead + layout.rebuild
         self._ring = np.zeros((self.channels, 1 << (max(layout.memory, delay) + CHUNK - 1).bit_length()))
         self._regions = np.zeros((len(layout.kinds), regions + 1, 2))
-        self._rebuilders = [Rebuilder(settings.rate, layout.rebuild) for _ in range(self.channels) if layout.rebuild]
+        self._rebuilders = rebuilders(settings.rate, layout.rebuild, self.channels)
         self._lanes = np.zeros((2, self.channels), fused.lane(layout.stages))
         self._colour = Colour(self.channels, layout.rebuild) if Equaliser in layout.stages else None
         self._signals = np.zeros((2, self.channels, len(ROWS) if self._colour else 2, CHUNK))
@@ -71,35 +68,25 @@ class SignalPath:
         """Only fill the window."""
         fused.listen(samples, self._lanes, self._signals, self._ring)
 
-    def flush(self, out: Samples) -> None:
+    def flush(self, out: Samples, mapper: Mapper = map) -> None:
         self._lanes[NEW]["level"]["peaks"] = self.input_peaks.max()
         watch = self._lanes[NEW]["watch"]
         for at in range(0, len(out), CHUNK * self.channels):
             self._signals[:], self._signals[:, :, SPREAD] = 0, np.nan
             watch["padded"] = min(at // self.channels + CHUNK, len(out) // self.channels)
-            self._restore(out[at : at + CHUNK * self.channels], True, map)
+            self._restore(out[at : at + CHUNK * self.channels], True, mapper)
         watch["padded"] = 0
 
     def _restore(self, out: Samples, padding: bool, mapper: Mapper) -> None:
         """The steps after the guard, for one chunk."""
         frames = len(out) // self.channels
         fused.undo(self._lanes, self._signals, frames, padding)
-        if mapper is not map and sum(each.repairing for each in self._rebuilders) > 1:  # then it is worth sharing out
-            list(
-                mapper(
-                    lambda channel: self._rebuilders[channel].process(*self._rows(channel, frames)),
-                    range(self.channels),
-                )
-            )
-        else:
-            for channel, rebuilder in enumerate(self._rebuilders):
-                rebuilder.process(*self._rows(channel, frames))
+        for channel, rebuilder in enumerate(self._rebuilders):
+            rows = self._signals[NEW, channel]
+            rebuilder.process(rows[VALUE, :frames], rows[SPREAD, :frames], mapper)
         if self._colour:
             self._colour.process(self._signals[NEW], frames)
         fused.emit(out, self._lanes, self._signals, self._ring, self._regions)
-
-    def _rows(self, channel: int, frames: int) -> tuple[Floats, Floats]:
-        return self._signals[NEW, channel, VALUE, :frames], self._signals[NEW, channel, SPREAD, :frames]
 
     def install(self, chains: Sequence[Chain | None], release: Sequence[bool]) -> None:
         """Fade to a new chain a group, once `fading` is 0. `None` keeps a group's; `release` lets its gain rise."""

@@ -8,10 +8,11 @@ scrambled order, so that every stage is the same flat loop (Pease's form). And t
 grid, where `2 * bins` real samples fold into `bins` complex ones with nothing to untangle afterwards.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from streambss.numerics import Floats
 from streambss.numerics.compiled import bare_kernel
@@ -19,6 +20,7 @@ from streambss.numerics.compiled import bare_kernel
 Singles = NDArray[np.float32]
 
 LINE = 16  # float32 values in a cache line
+RUN = 512  # butterflies whose operands stay in the first-level cache
 
 
 class Transform(NamedTuple):
@@ -40,20 +42,29 @@ def plan(window: Floats) -> Transform:
     pairs = np.arange(bins // 2)
     turns = np.array([-2 * np.pi * (pairs >> stage << stage) / bins for stage in range(stages)])
     fold = np.pi * np.arange(bins) / (2 * bins)
-    return Transform(
-        aligned(np.pad(window, (0, 2 * bins - len(window)))),
-        aligned(np.stack([np.cos(fold), np.sin(fold)])),
-        aligned(np.stack([np.cos(turns), np.sin(turns)], axis=1)),
-        aligned(np.zeros((2, 2, bins))),
+    tables = (
+        np.pad(window, (0, 2 * bins - len(window))),
+        np.stack([np.cos(fold), np.sin(fold)]),
+        np.stack([np.cos(turns), np.sin(turns)], axis=1),
     )
+    padded, folding, twiddles = (aligned(table.shape, table) for table in tables)
+    return Transform(padded, folding, twiddles, aligned((2, 2, bins)))
 
 
-def aligned(values: Floats) -> Singles:
-    """A float32 copy that starts on a cache line, where wide vector loads are a third quicker."""
-    room = np.empty(values.size + LINE, np.float32)
-    copy = room[-room.ctypes.data // room.itemsize % LINE :][: values.size].reshape(values.shape)
-    copy[:] = values
-    return copy
+def frequencies(bins: int) -> Floats:
+    """Of the bins as they are stored, in cycles a sample."""
+    order = np.arange(bins).reshape((2,) * (bins.bit_length() - 1)).T.ravel()  # with the bits reversed
+    turns = (order - 0.25) / bins
+    return np.abs(turns - np.rint(turns))
+
+
+def aligned(shape: tuple[int, ...], values: ArrayLike = 0) -> Singles:
+    """A float32 array that starts on a cache line, where wide vector loads are a third quicker."""
+    size = math.prod(shape)
+    room = np.empty(size + LINE, np.float32)
+    array = room[-room.ctypes.data // room.itemsize % LINE :][:size].reshape(shape)
+    array[:] = values
+    return array
 
 
 @bare_kernel
@@ -88,12 +99,13 @@ def synthesise(transform: Transform, signal: Singles) -> None:
 @bare_kernel
 def _split(source: Singles, target: Singles, twiddle: Singles) -> None:
     half = twiddle.shape[1]
-    ar, ai, br, bi = source[0], source[1], source[0, half:], source[1, half:]
-    cos, sin, re, im = twiddle[0], twiddle[1], target[0], target[1]
-    for n in range(half):  # joined into one, the two loops are not vectorised, and take five times as long
-        re[2 * n], re[2 * n + 1] = ar[n] + br[n], (ar[n] - br[n]) * cos[n] - (ai[n] - bi[n]) * sin[n]
-    for n in range(half):
-        im[2 * n], im[2 * n + 1] = ai[n] + bi[n], (ar[n] - br[n]) * sin[n] + (ai[n] - bi[n]) * cos[n]
+    for at in range(0, half, RUN):
+        ar, ai, br, bi = source[0, at:], source[1, at:], source[0, half + at :], source[1, half + at :]
+        cos, sin, re, im = twiddle[0, at:], twiddle[1, at:], target[0, 2 * at :], target[1, 2 * at :]
+        for n in range(min(half, RUN)):  # joined into one, the two loops are not vectorised, and take five times as long
+            re[2 * n], re[2 * n + 1] = ar[n] + br[n], (ar[n] - br[n]) * cos[n] - (ai[n] - bi[n]) * sin[n]
+        for n in range(min(half, RUN)):
+            im[2 * n], im[2 * n + 1] = ai[n] + bi[n], (ar[n] - br[n]) * sin[n] + (ai[n] - bi[n]) * cos[n]
 
 
 @bare_kernel

@@ -5,25 +5,25 @@ spares strong ones, and then holds every sample to what is known of it. The floo
 strong partials are settled first. All values are in units of the doubtful samples' own size.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streambss.numerics.compiled import inlined
-from streambss.path.rebuild.fourier import LINE, Singles, Transform, aligned, analyse, plan, synthesise
-
-# Pairs hold for the first and the last sweep. All come from a search on speech and music clipped to 3 to 20 dB.
-FLOOR = 9.0, 1e-5  # power per bin at 44.1 kHz; it falls geometrically
-MOMENTUM = 0.89, 0.82
-PUSH = 0.065, 0.45  # of a clipped sample off its rail, in roots of the floor: the truth lies beyond it, not on it
-STEP = 1.45
-TAPER = 1.33  # the window is this power of a sine
-AVERAGED = 0.35  # the share of the sweeps, from the end, whose mean is the result: no one floor suits all sounds
-TYPICAL_RUN = 22  # clipped samples in a row, at 44.1 kHz
+from streambss.numerics.compiled import bare_kernel, inlined
+from streambss.path.rebuild.fourier import LINE, Singles, Transform, aligned, analyse, frequencies, plan, synthesise
+from streambss.path.rebuild.schedule import USUAL_RATE, Schedule, Sweep, sweeps
 
 HOPS = 4  # in a frame. A sweep takes every other frame, and the next sweep takes those between
-POOLED = 2  # frames on each side that share in a bin's power, at half weight
+TAPER = 1.45  # the window is this power of a sine
+OWN = 0.3  # a frame's share in the power of its bins. The frames on each side give the rest
+PIVOT, CORNER = 1000, 50  # Hz: a tilted floor falls by 1.5 dB an octave through the first, from the second up
+TYPICAL_RUN = 22 / USUAL_RATE  # seconds. A longer run's samples say much the same, so each is pushed less
+BY_RUN = -0.28
+LEAST_SHARE, LEAST_REST, LEAST_POWER, LEAST_WIDTH, LEAST_EXCESS = 0.01, 0.05, 0.1, 0.01, 0.05  # to keep logs finite
+USUAL_WIDTH = 0.05  # of the bins
 UNKNOWN = 1e9  # the variance of a sample of which nothing is known
 
 f32 = np.float32
@@ -45,77 +45,103 @@ class Stretch(NamedTuple):
     """The estimate, moved on by its momentum."""
     slope: Singles
     power: Singles
-    """(frames, bins), with `POOLED` empty frames at each end."""
+    """(frames, bins), with an empty frame at each end."""
+    share: Singles
+    """Of each frame's samples that are clipped."""
+    floor: Singles
+    """Of each hop, in this sweep."""
+    push: Singles
     doubtful: NDArray[np.bool_]
     """Whether each hop holds a sample that may move."""
+    lean: Singles
+    """By how much a fully tilted floor is higher in each bin."""
+    sweeps: Sequence[Sweep]
     transform: Transform
     hop: int
-    density: float
-    """Samples per second, over 44,100."""
+    rate: float
 
     @property
     def length(self) -> int:
         return self.hop * len(self.doubtful)
 
 
-def stretch(rate: float, frame: float, length: int) -> Stretch:
-    """Room for at least `length` samples, to be seen through windows of about `frame` samples."""
+def stretch(rate: float, frame: float, length: int, schedule: Schedule, count: int) -> Stretch:
+    """Room for at least `length` samples, to be swept `count` times through windows of about `frame` samples."""
     hop = LINE * round(frame / HOPS / LINE)
-    hops = -(-length // hop)
-    window = np.sin(np.pi * (np.arange(HOPS * hop) + 0.5) / (HOPS * hop)) ** TAPER
-    window /= np.hypot(window, np.roll(window, len(window) // 2))  # the squares of overlapping windows add up to 1
-    transform = plan(window / np.linalg.norm(window))
+    hops, transform = -(-length // hop), windowed(HOPS * hop)
     bins = transform.fold.shape[1]
-    value, anchor, side, variance, result, ahead, slope = aligned(np.zeros((7, hops * hop + 2 * bins)))
-    power = aligned(np.zeros((hops - HOPS + 1 + 2 * POOLED, bins)))
-    doubtful = np.zeros(hops, bool)
-    return Stretch(value, anchor, side, variance, result, ahead, slope, power, doubtful, transform, hop, rate / 44_100)
+    value, anchor, side, variance, result, ahead, slope = aligned((7, hops * hop + 2 * bins))
+    share, floor, push = aligned((3, hops))
+    lean = (((rate * frequencies(bins) + CORNER) / PIVOT) ** -0.5 - 1).astype(f32)
+    table = cast(Sequence[Sweep], sweeps(schedule, count, rate, HOPS * hop))
+    return Stretch(
+        *(value, anchor, side, variance, result, ahead, slope, aligned((hops - HOPS + 3, bins))),
+        *(share, floor, push, np.zeros(hops, bool), lean, table, transform, hop, float(rate)),
+    )
 
 
-@inlined
+def windowed(frame: int) -> Transform:
+    """With room of its own to work in, so that threads may share the rest."""
+    transform = _planned(frame)
+    return transform._replace(work=aligned(transform.work.shape))
+
+
+@lru_cache(16)
+def _planned(frame: int) -> Transform:
+    window = np.sin(np.pi * (np.arange(frame) + 0.5) / frame) ** TAPER
+    window /= np.hypot(window, np.roll(window, frame // 2))  # the squares of overlapping windows add up to 1
+    return plan(window / np.linalg.norm(window))
+
+
+@bare_kernel
 def start(s: Stretch) -> None:
     """Get ready for the first sweep."""
     run = 0
     for n in range(s.hop * len(s.doubtful) + 1):
-        s.ahead[n] = s.value[n]
+        s.ahead[n] = s.result[n] = s.value[n]
         if s.side[n]:
             run += 1
         elif run:
-            weight = (
-                1 + run / (TYPICAL_RUN * s.density)
-            ) ** -0.5  # a run's samples say much the same, so each counts less
+            weight = (1 + run / (TYPICAL_RUN * s.rate)) ** BY_RUN
             for clipped in range(n - run, n):
                 s.variance[clipped] = weight
             run = 0
     for hop in range(len(s.doubtful)):
-        found = False
-        for n in range(hop * s.hop, (hop + 1) * s.hop):
-            found |= s.variance[n] > 0
+        found, variance = False, s.variance[hop * s.hop :]
+        for n in range(s.hop):
+            found |= variance[n] > 0
         s.doubtful[hop] = found
-    for frame in range(len(s.power) - 2 * POOLED):
-        if _any(s.doubtful, frame - POOLED, frame + HOPS + POOLED):
+    for frame in range(len(s.power) - 2):
+        if _any(s.doubtful, frame - 1, frame + HOPS + 1):
             _measure(s, frame)
+            share, side, window = f32(0), s.side[frame * s.hop :], s.transform.window
+            for n in range(HOPS * s.hop):
+                share += (side[n] * window[n]) ** 2
+            s.share[frame] = share
 
 
-@inlined
-def sweep(s: Stretch, index: int, sweeps: int) -> None:
+@bare_kernel
+def sweep(s: Stretch, index: int) -> None:
     """Make sweep number `index`. After the last, `s.result` holds the doubtful samples."""
-    progress = index / (sweeps - 1)
-    floor = s.density * FLOOR[0] * (FLOOR[1] / FLOOR[0]) ** progress
-    frames = len(s.power) - 2 * POOLED
-    for frame in range((frames + sweeps + index) & 1, frames, 2):  # the last sweep ends on the last frame
+    rule, frames = s.sweeps[index], len(s.power) - 2
+    for frame in range((frames + len(s.sweeps) + index) & 1, frames, 2):  # the last sweep ends on the last frame
         if _any(s.doubtful, frame, frame + HOPS):
-            _measure(s, frame)
-            _keep_weak_bins(s, frame, f32(floor))
+            power, share = np.log(_measure(s, frame) + LEAST_POWER), s.share[frame]
+            floor = rule.log_floor + rule.floor_by_share * np.log(share + LEAST_SHARE) + rule.floor_by_power * power
+            floor = np.exp(floor)
+            width = np.log(_keep_weak_bins(s, frame, f32(floor), rule) / USUAL_WIDTH + LEAST_WIDTH)
+            push = rule.log_push + rule.push_by_rest * np.log(1 + LEAST_REST - share) + rule.push_by_power * power
+            push = np.exp(push + rule.push_by_width * width)
             synthesise(s.transform, s.slope[frame * s.hop :])
-    momentum = MOMENTUM[0] + (MOMENTUM[1] - MOMENTUM[0]) * progress
-    push = floor * (PUSH[0] + (PUSH[1] - PUSH[0]) * progress) ** 2
-    share = 1 / max(1, index + 1 - int((1 - AVERAGED) * sweeps))
+            for hop in range(frame, frame + HOPS):
+                s.floor[hop] += floor / 2
+                s.push[hop] += push / 2
     for hop in range(len(s.doubtful)):
-        if s.doubtful[hop]:
-            _move(s, hop * s.hop, f32(floor), f32(momentum), f32(push), f32(share))
-    for n in range(len(s.slope)):
-        s.slope[n] = 0
+        if s.floor[hop]:
+            if s.doubtful[hop]:
+                _move(s, hop, rule)
+            s.floor[hop] = s.push[hop] = 0
+            s.slope[hop * s.hop : (hop + 1) * s.hop] = 0
 
 
 @inlined
@@ -127,36 +153,45 @@ def _any(flags: NDArray[np.bool_], first: int, stop: int) -> bool:
 
 
 @inlined
-def _measure(s: Stretch, frame: int) -> None:
+def _measure(s: Stretch, frame: int) -> float:
+    """Find the power in each bin, and give the mean."""
     analyse(s.transform, s.ahead[frame * s.hop :])
-    re, im, power = s.transform.work[0, 0], s.transform.work[0, 1], s.power[frame + POOLED]
+    re, im, power, total = s.transform.work[0, 0], s.transform.work[0, 1], s.power[frame + 1], f32(0)
     for k in range(len(re)):
         power[k] = re[k] * re[k] + im[k] * im[k]
+        total += power[k]
+    return float(total) / len(re)
 
 
 @inlined
-def _keep_weak_bins(s: Stretch, frame: int, floor: np.float32) -> None:
-    """Leave in the spectrum what this step takes out of the signal."""
-    re, im = s.transform.work[0, 0], s.transform.work[0, 1]
-    a, b, own, c, d = s.power[frame], s.power[frame + 1], s.power[frame + 2], s.power[frame + 3], s.power[frame + 4]
-    step = f32(STEP * (HOPS * s.hop / 2) / len(re))  # this also undoes the scale of the window and of the transform
+def _keep_weak_bins(s: Stretch, frame: int, floor: np.float32, rule: Sweep) -> float:
+    """Leave in the spectrum what this step takes out of the signal. Gives the share of the bins that it spares."""
+    re, im, lean, spared = s.transform.work[0, 0], s.transform.work[0, 1], s.lean, f32(0)
+    before, own, after, tilt = s.power[frame], s.power[frame + 1], s.power[frame + 2], f32(rule.tilt * floor)
+    step = f32(rule.step * (HOPS * s.hop / 2) / len(re))  # this also undoes the scale of the window and the transform
     for k in range(len(re)):
-        weak = floor / (floor + f32(1 / 3) * own[k] + f32(1 / 6) * (a[k] + b[k] + c[k] + d[k]))
-        weak *= step * np.sqrt(np.sqrt(weak))  # a power of 1.25 shrinks rebuilt peaks less than Wiener's 1
-        re[k] *= weak
-        im[k] *= weak
+        level = floor + tilt * lean[k]
+        weak = level / (level + f32(OWN) * own[k] + f32((1 - OWN) / 2) * (before[k] + after[k]))
+        weak *= np.sqrt(np.sqrt(weak))  # a power of 1.25 shrinks rebuilt peaks less than Wiener's 1
+        spared += f32(1) - weak
+        re[k] *= step * weak
+        im[k] *= step * weak
+    return float(spared) / len(re)
 
 
 @inlined
-def _move(s: Stretch, at: int, floor: np.float32, momentum: np.float32, push: np.float32, share: np.float32) -> None:
+def _move(s: Stretch, hop: int, rule: Sweep) -> None:
     """Step one hop's samples, then weigh each against its anchor: by a log barrier if clipped, else by variance."""
+    at, push, floor = hop * s.hop, s.push[hop], f32(rule.trust * s.floor[hop])
+    momentum, weight = f32(rule.momentum), f32(rule.weight)
     value, anchor, side, variance = s.value[at:], s.anchor[at:], s.side[at:], s.variance[at:]
     result, ahead, slope = s.result[at:], s.ahead[at:], s.slope[at:]
     for n in range(s.hop):
         offset = ahead[n] - slope[n] - anchor[n]
-        beyond = f32(0.5) * (offset + side[n] * np.sqrt(offset * offset + push * variance[n]))
-        around = offset * variance[n] / (variance[n] + floor)
-        new = anchor[n] + (beyond if side[n] else around)
+        ease = np.sqrt(f32(LEAST_EXCESS) + abs(value[n] - anchor[n]))  # a sample well off its rail is pushed less
+        share = variance[n] / (ease if side[n] else variance[n] + floor)
+        beyond = f32(0.5) * (offset + side[n] * np.sqrt(offset * offset + push * share))
+        new = anchor[n] + (beyond if side[n] else offset * share)
         ahead[n] = new + momentum * (new - value[n])
         value[n] = new
-        result[n] += share * (new - result[n])
+        result[n] += weight * (new - result[n])

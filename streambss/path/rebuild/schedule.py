@@ -1,0 +1,96 @@
+"""What each sweep does. `benchmarks/schedule.py` finds the figures, on speech and music clipped to 3 to 20 dB.
+
+Each is a row of knots, evenly spaced from the first sweep to the last. The floor and the push are products of powers
+of what a frame shows, so that the signal sets them. All is in units of the doubtful samples' own size.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streambss.numerics.compiled import Record, Records
+
+Knots = tuple[float, ...]
+
+USUAL_RATE, USUAL_FRAME = 44_100, 0.1  # Hz and seconds, at which the logs hold as they stand
+
+
+class Schedule(NamedTuple):
+    log_floor: Knots
+    """The power that the error still has in a bin. Weaker bins are taken out."""
+    floor_by_share: Knots
+    """The exponent of the share of a frame's samples that are clipped,"""
+    floor_by_power: Knots
+    """of the frame's power,"""
+    floor_by_frame: Knots
+    """and of its duration."""
+    tilt: Knots
+    """How far the floor leans to low frequencies, as the error does: from 0, white, to 1."""
+    log_push: Knots
+    """The weight of the barrier that lifts a clipped sample off its rail: the truth lies beyond it, not on it."""
+    push_by_rest: Knots
+    """The exponent of the share of a frame's samples that are not clipped,"""
+    push_by_power: Knots
+    """of the frame's power,"""
+    push_by_width: Knots
+    """of the bandwidth that stands above the floor, since a few partials leave little in doubt,"""
+    push_by_frame: Knots
+    """and of its duration."""
+    log_trust: Knots
+    """The variance, in floors, at which a noisy sample counts as much as its neighbours."""
+    step: Knots
+    momentum: Knots
+    log_memory: Knots
+    """The share of the sweeps over which the result is averaged: no one floor suits all sounds."""
+
+
+AFRESH = Schedule(
+    log_floor=(1.9, -1.3, -3.48, -6.96, -10.44),
+    floor_by_share=(0.76, 0.8),
+    floor_by_power=(0.02, 0.98),
+    floor_by_frame=(0.08, 0.52),
+    tilt=(0.49, -0.01),
+    log_push=(-4.0, -6.64, -7.89, -10.54, -12.83),
+    push_by_rest=(-1.04, -0.97),
+    push_by_power=(0.29, 1.38),
+    push_by_width=(0.48, 0.07, -0.37),
+    push_by_frame=(-0.42, 0.07),
+    log_trust=(0.0, 0.0),
+    step=(1.46, 1.75, 1.99),
+    momentum=(0.875, 0.892, 0.918),
+    log_memory=(-4.26,),
+)
+"""For a file's passage, which starts from its clipped samples."""
+
+ONWARD = AFRESH
+"""For a stream's stride, which starts from the repair of the one before and ends on samples yet to come."""
+
+
+class Sweep(Record):
+    log_floor: float
+    floor_by_share: float
+    floor_by_power: float
+    tilt: float
+    log_push: float
+    push_by_rest: float
+    push_by_power: float
+    push_by_width: float
+    trust: float
+    step: float
+    momentum: float
+    weight: float  # in the result
+
+
+def sweeps(schedule: Schedule, count: int, rate: float, frame: int) -> Records:
+    """`count` of `Sweep`, for frames of that many samples."""
+    progress = np.linspace(0, 1, count)
+    at = {name: np.interp(progress, np.linspace(0, 1, len(row)), row) for name, row in schedule._asdict().items()}
+    density, duration = math.log(rate / USUAL_RATE), math.log(frame / rate / USUAL_FRAME)
+    at["log_floor"] += density + at["floor_by_frame"] * duration
+    at["log_push"] += at["push_by_width"] * density + at["push_by_frame"] * duration
+    at["trust"], at["weight"] = np.exp(at["log_trust"]), -np.expm1(-np.exp(-at["log_memory"]) / count)
+    table = np.zeros(count, Sweep.dtype)
+    for name in Sweep.__annotations__:
+        table[name] = at[name]
+    return table
