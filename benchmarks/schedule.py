@@ -19,7 +19,7 @@ SECONDS = {"AFRESH": 1.4, "ONWARD": 0.7}
 LATENCIES = {"AFRESH": [None], "ONWARD": [0.009, 0.009, 0.049]}
 NUDGES = {"log_trust": 0, "log": 0.25, "momentum": 0.012, "step": 0.07, "tilt": 0.1, "push": 0.1, "": 0.07}
 TRIALS = 8  # a round
-PACE = 0.4  # of a nudge, in the first round
+PACE = 0.3  # of a nudge, in the first round
 TELLING = 1.5  # dB: no trial counts for more, since a repair may tip into another minimum
 
 

@@ -1,16 +1,17 @@
 """The rebuilding stage on its own, told where the rails are."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import signal
+from scipy import optimize, signal
 
-from streambss import recordings
-from streambss.path.rebuild import Rebuilder, lookahead
-from streambss.path.rebuild.fourier import analyse, plan, synthesise
+from streambss import invert, recordings, simulate
+from streambss.path.rebuild import lookahead, passages, rebuilders
+from streambss.path.rebuild.fourier import analyse, frequencies, plan, synthesise
 from streambss.score import sdr
 
 SPEECH, RATE = recordings.load("speech")
@@ -20,7 +21,7 @@ CLIPPED = np.clip(SPEECH, -RAIL, RAIL)
 
 
 def rebuilder(rate=RATE, ms=None):
-    return Rebuilder(rate, lookahead(rate, ms and int(rate * ms / 1000)))
+    return rebuilders(rate, lookahead(rate, ms and int(rate * ms / 1000)), 1)[0]
 
 
 def intervals(x, rails=(-RAIL, RAIL)):
@@ -39,7 +40,7 @@ def through(stage, x, spread):
     return processed(stage, *padded)[stage.lookahead :]
 
 
-@pytest.mark.parametrize("length", [64, 448, 2048])
+@pytest.mark.parametrize("length", [64, 448, 2048, 8192])
 def test_the_transform_is_a_fourier_transform_half_a_bin_off_and_can_be_undone(length):
     window = np.hanning(length)
     transform = plan(window)
@@ -47,12 +48,13 @@ def test_the_transform_is_a_fourier_transform_half_a_bin_off_and_can_be_undone(l
     x, back = np.random.default_rng(0).normal(size=size).astype(np.float32), np.zeros(size, np.float32)
     analyse(transform, x)
     expected = np.fft.fft(x[:length] * window, 2 * size)[1:size:2]
-    np.testing.assert_allclose(np.sort(np.hypot(*transform.work[0])), np.sort(np.abs(expected)), atol=1e-4)
+    rising = np.argsort(frequencies(size // 2))
+    np.testing.assert_allclose(np.hypot(*transform.work[0])[rising], np.abs(expected), atol=1e-4)
     synthesise(transform, back)
     np.testing.assert_allclose(back / (size / 2), x * transform.window**2, atol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "gains"), [("speech", (4, 7, 7)), ("guitar", (7, 13, 15)), ("drums", (0.5, 1, 1))])
+@pytest.mark.parametrize(("name", "gains"), [("speech", (4, 7, 7)), ("guitar", (7, 13, 15)), ("drums", (1, 1.2, 1.2))])
 def test_clipped_sound_gains_at_every_latency(name, gains):
     truth, rate = recordings.load(name)
     truth = truth[: 4 * rate]
@@ -89,6 +91,62 @@ def test_neither_blocks_nor_pickling_change_the_output(cuts, ms):
         parts.append(processed(stage, *block))
         stage = pickle.loads(pickle.dumps(stage))
     np.testing.assert_array_equal(np.concatenate(parts), processed(rebuilder(ms=ms), *arrays))
+
+
+@settings(deadline=None, max_examples=5, derandomize=True)
+@given(st.lists(st.integers(0, 9 * RATE), max_size=30))
+def test_neither_blocks_nor_threads_change_a_file(cuts):
+    (x, spread), stage = intervals(np.tile(CLIPPED, 3)), rebuilder()
+    expected = processed(rebuilder(), x, spread)
+    with ThreadPoolExecutor(3) as pool:
+        for block in zip(*(np.split(array, sorted(cuts)) for array in (x, spread)), strict=True):
+            stage.process(*block, pool.map)
+    np.testing.assert_array_equal(x, expected)
+    assert np.abs(x).max() > RAIL
+
+
+def test_held_notes_and_speech_in_one_file_each_gain_what_their_own_window_gives(monkeypatch):
+    t = np.arange(round(passages.PASSAGE * RATE)) / RATE
+    chord = sum(np.sin(2 * np.pi * hertz * t + hertz) for hertz in np.random.default_rng(0).uniform(80, 500, 24)) / 7
+    truth = np.r_[chord, 2 * SPEECH[: len(t)]]
+
+    def scores():
+        out = through(rebuilder(), *intervals(np.clip(truth, -RAIL, RAIL)))
+        return np.array([sdr(*pair) for pair in zip(np.split(truth, 2), np.split(out, 2), strict=True)])
+
+    chosen, (shortest, longest) = scores(), passages.FRAMES
+    monkeypatch.setattr(passages.FileRebuilder, "_sparsest", lambda *_: 2 ** int(np.log2(2 * shortest * RATE)))
+    assert chosen[0] > scores()[0] + 3
+    monkeypatch.setattr(passages.FileRebuilder, "_sparsest", lambda *_: 2 ** int(np.log2(longest * RATE)))
+    assert chosen[1] > scores()[1] + 0.5
+
+
+@pytest.mark.parametrize(
+    ("partner", "least", "most"),
+    [
+        (-0.2 * SPEECH + 3e-5 * simulate.source("gaussian", len(SPEECH)), 30, 60),
+        (np.clip(0.6 * SPEECH, -RAIL, RAIL), 0.3, 10),
+        (0.2 * SPEECH[::-1], -0.01, 0.01),
+        (0.2 * SPEECH + 0.05 * SPEECH[::-1], -0.1, 10),
+        (0.2 * CLIPPED + 0.05 * SPEECH[::-1], -0.1, 0.1),
+        (0 * SPEECH, -0.01, 0.01),
+    ],
+    ids=["a safety track", "panned", "another sound", "bleed", "bleed of the clipped sound", "silence"],
+)
+def test_another_channel_helps_as_far_as_it_knows_the_truth(partner, least, most):
+    alone, beside = (
+        sdr(SPEECH, invert(np.stack(channels, 1), rate=RATE, ceiling=np.inf)[:, 0])
+        for channels in ([CLIPPED], [CLIPPED, partner])
+    )
+    assert least < beside - alone < most
+
+
+@pytest.mark.parametrize("name", ["speech", "guitar", "drums"])
+def test_light_clipping_gains_at_the_default_latency(name):
+    truth, rate = recordings.load(name)
+    rail = optimize.brentq(lambda rail: sdr(truth, np.clip(truth, -rail, rail)) - 20, 0.01, 0.9 * np.abs(truth).max())
+    clipped = np.clip(truth, -rail, rail)
+    assert sdr(truth, through(rebuilder(rate, 9), *intervals(clipped, (-rail, rail)))) > sdr(truth, clipped) + 3
 
 
 @pytest.mark.parametrize(("level", "offset"), [(1e-9, 0), (1e9, 0), (1e-3, 5)])

@@ -80,9 +80,7 @@ Separator = Annotated[
 ]
 Duration = Annotated[float | None, flag("--duration", "SECONDS", SAMPLES, "Stop after this much signal.")]
 
-Block = Annotated[
-    int | None, flag("--block", "FRAMES", LIVE, "A sound card's block (default 256), or a replay's message.")
-]
+Block = Annotated[int | None, flag("--block", "FRAMES", LIVE, "A sound card's block, or a replay's message.")]
 Backlog = Annotated[
     float | None, flag("--backlog", "MS", LIVE, "Cards, SUB and PUB drop the oldest past this (default 250).")
 ]

@@ -19,31 +19,40 @@ from streambss.stages.equaliser import Equaliser, Section, redone
 from streambss.stages.rails import Rails
 
 
+class _Turn(Record):
+    section: Section
+    rest: float  # the level towards which no sample may move, or NaN
+    due: int  # the frame from which it serves
+
+
 class _State(Record):
     section: Section
-    next: Section
-    rests: Annotated[Floats, 2]  # now and next: the level towards which no sample may move, or NaN
-    wait: int  # frames until the next take over
+    rest: float
+    given: int  # turns so far
+    taken: int
     delay: int
     count: int
     sums: Annotated[Floats, 6]  # of 1, x, y, x², y² and xy, for input x and output y
 
 
 class Colour:
-    def __init__(self, channels: int, delay: int) -> None:
-        """The rebuilder hands its result on `delay` frames late."""
+    def __init__(self, channels: int, delay: int, fade: int) -> None:
+        """The rebuilder hands its result on `delay` frames late, so chains, a `fade` apart, wait their turn."""
         self._states, self._rings = np.zeros(channels, _State.dtype), np.zeros((channels, 2, 1 << delay.bit_length()))
-        self._states["delay"], self._states["rests"] = delay, np.nan
+        self._states["delay"], self._states["rest"] = delay, np.nan
+        self._turns = np.zeros((channels, delay // fade + 3), _Turn.dtype)
 
     def load(self, channel: int, chain: Chain, fade: int, anew: bool = False) -> None:
         """It serves from the start of the `fade` to `chain`. The one before serves to the end if none follows."""
-        state, equaliser = self._states[channel : channel + 1], chain[Equaliser]
+        state, turns, equaliser = self._states[channel], self._turns[channel], chain[Equaliser]
+        due = state["count"] + fade * equaliser.is_identity + state["delay"]
+        if state["taken"] == state["given"] or due > turns["due"][(state["given"] - 1) % len(turns)]:
+            state["given"] += 1  # or else it overtakes the last
+        turn = turns[(state["given"] - 1) % len(turns) :][:1]
         # Smeared rails clip the signal again, further in. A sample that is rebuilt to less than it was is better kept.
-        state["rests"][:, 1] = chain.rest if chain[Rails].share and chain[Curves].is_identity else np.nan
+        turn["rest"], turn["due"] = chain.rest if chain[Rails].share and chain[Curves].is_identity else np.nan, due
+        equaliser.fill(turn["section"])
         state["sums"] *= not anew
-        equaliser.fill(state["next"])
-        if not state["wait"].any():  # or chains that come more often than the delay would put it off for ever
-            state["wait"] = 1 + fade * equaliser.is_identity + state["delay"]
 
     def distortion_db(self, channel: int) -> float | None:
         """The SDR of the input against the output, since it last began `anew`. `None` while they are the same."""
@@ -52,25 +61,30 @@ class Colour:
         return float(10 * np.log10(share / (1 - share))) if 0 < share < 1 - 1e-12 else None
 
     def process(self, signals: Floats, frames: int) -> None:
-        _run(self._states, self._rings, signals, frames)  # type: ignore[arg-type]
+        _run(self._states, self._turns, self._rings, signals, frames)  # type: ignore[arg-type]
 
 
 @bare_kernel
-def _run(states: Sequence[_State], rings: Floats, signals: Floats, frames: int) -> None:
+def _run(
+    states: Sequence[_State], turns: Sequence[Sequence[_Turn]], rings: Floats, signals: Floats, frames: int
+) -> None:
     for channel in range(len(states)):
         state, ring, rows = states[channel], rings[channel], signals[channel]
-        v, new, mask = state.section, state.next, ring.shape[1] - 1
+        v, mask, queue = state.section, ring.shape[1] - 1, turns[channel]
+        turn = queue[state.taken % len(queue)]
         x, heard, undone = rows[VALUE], rows[HEARD], rows[UNDONE]
         for i in range(frames):
             now, then = (state.count + i) & mask, (state.count + i - state.delay) & mask
             ring[0, now], ring[1, now] = heard[i], undone[i]
-            if state.wait == i + 1:
+            if turn.due <= state.count + i and state.taken < state.given:
+                new = turn.section
                 if v.until != new.until:
                     v.inner = v.outer = 0.0
                 v.until = v.leak = new.until
                 v.first, v.second, v.gain = new.first, new.second, new.gain
-                state.rests[0] = state.rests[1]
-            if (x[i] - ring[1, then]) * (ring[1, then] - state.rests[0]) < 0:
+                state.rest, state.taken = turn.rest, state.taken + 1
+                turn = queue[state.taken % len(queue)]
+            if (x[i] - ring[1, then]) * (ring[1, then] - state.rest) < 0:
                 x[i] = ring[1, then]
             if v.first:
                 x[i] = ring[0, then] + redone(v, x[i] - ring[1, then])
@@ -83,4 +97,4 @@ def _run(states: Sequence[_State], rings: Floats, signals: Floats, frames: int) 
             a, b, aa, bb, ab = a + old, b + out, aa + old * old, bb + out * out, ab + old * out
         for k, total in enumerate((float(frames), a, b, aa, bb, ab)):
             state.sums[k] += total
-        state.count, state.wait = state.count + frames, max(0, state.wait - frames)
+        state.count += frames

@@ -36,7 +36,7 @@ class SignalPath:
         self._regions = np.zeros((len(layout.kinds), regions + 1, 2))
         self._rebuilders = rebuilders(settings.rate, layout.rebuild, self.channels)
         self._lanes = np.zeros((2, self.channels), fused.lane(layout.stages))
-        self._colour = Colour(self.channels, layout.rebuild) if Equaliser in layout.stages else None
+        self._colour = Colour(self.channels, layout.rebuild, layout.fade) if Equaliser in layout.stages else None
         self._signals = np.zeros((2, self.channels, len(ROWS) if self._colour else 2, CHUNK))
         guard, fader, watch, level = (self._lanes[NEW][name] for name in ("guard", "fader", "watch", "level"))
         watch["delay"], watch["gap"] = delay, np.clip(damage.GAP_SECONDS * settings.rate, *damage.GAP_FRAMES)

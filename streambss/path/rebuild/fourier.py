@@ -102,7 +102,9 @@ def _split(source: Singles, target: Singles, twiddle: Singles) -> None:
     for at in range(0, half, RUN):
         ar, ai, br, bi = source[0, at:], source[1, at:], source[0, half + at :], source[1, half + at :]
         cos, sin, re, im = twiddle[0, at:], twiddle[1, at:], target[0, 2 * at :], target[1, 2 * at :]
-        for n in range(min(half, RUN)):  # joined into one, the two loops are not vectorised, and take five times as long
+        for n in range(
+            min(half, RUN)
+        ):  # joined into one, the two loops are not vectorised, and take five times as long
             re[2 * n], re[2 * n + 1] = ar[n] + br[n], (ar[n] - br[n]) * cos[n] - (ai[n] - bi[n]) * sin[n]
         for n in range(min(half, RUN)):
             im[2 * n], im[2 * n + 1] = ai[n] + bi[n], (ar[n] - br[n]) * sin[n] + (ai[n] - bi[n]) * cos[n]

@@ -17,9 +17,8 @@ from streambss.stages.base import CHUNK
 
 PASSAGE = 2.25  # seconds: long beside its context, and yet the ring of a 48 kHz channel takes only 6 MB
 FRAMES = 0.03, 0.4  # seconds: the powers of two between these are tried. Speech wants the short, held notes the long
-LONGER = 0.0  # by this power of its length a window is preferred
 CONTEXT = 1.0  # frames on each side of the doubtful samples
-SWEEPS = 96
+SWEEPS = 160
 REACH = 3  # channels on each side that are consulted: recorders put safety tracks beside their stereo pairs
 
 Repair = tuple[Records, Singles]
@@ -89,7 +88,7 @@ class FileRebuilder(Rebuilder):
         x, spread = self._ring[ANCHOR].take(around, mode="wrap"), self._ring[SPREAD].take(around, mode="wrap")
         x = x[~np.isnan(spread)]
         x = np.pad((x - x.mean()) / (np.ptp(x) or 1), longest).astype(np.float32)
-        return min(self._frames, key=lambda frame: _magnitude(windowed(frame), x) * frame**-LONGER)
+        return min(self._frames, key=lambda frame: _magnitude(windowed(frame), x))
 
 
 @bare_kernel

@@ -8,7 +8,7 @@ some past and with the margin. That repair has until the next stride has arrived
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class Clock(Record):
     scale: float  # 0 if there is none
 
 
+type Clocks = Any
+"""An array of one `Clock`. Python sees its fields as columns, and a kernel as attributes."""
+
+
 def paced(rate: float) -> float:
     return min(max(rate, RATES[0]), RATES[1])
 
@@ -70,7 +74,7 @@ class Rebuilder(ABC):
 
 
 @bare_kernel
-def exchange(clocks: Sequence[Clock], ring: Floats, x: Floats, spread: Floats) -> int:
+def exchange(clocks: Clocks, ring: Floats, x: Floats, spread: Floats) -> int:
     """Swap the start of `x` for what is due at the output, up to the end of a stride at most. Gives how much."""
     clock, mask = clocks[0], ring.shape[1] - 1
     filled = clock.count % clock.stride
@@ -111,7 +115,7 @@ def _screen(clock: Clock, ring: Floats) -> None:
 
 
 @bare_kernel
-def doubts(clocks: Sequence[Clock], ring: Floats) -> tuple[int, int]:
+def doubts(clocks: Clocks, ring: Floats) -> tuple[int, int]:
     """The span of the doubtful samples in the stride that lies a margin back. It is empty if there are none."""
     clock, mask = clocks[0], ring.shape[1] - 1
     stop = clock.count - clock.margin
@@ -124,7 +128,7 @@ def doubts(clocks: Sequence[Clock], ring: Floats) -> tuple[int, int]:
 
 
 @bare_kernel
-def load(clocks: Sequence[Clock], ring: Floats, s: Stretch, first: int, row: int) -> None:
+def load(clocks: Clocks, ring: Floats, s: Stretch, first: int, row: int) -> None:
     """Begin a repair: fill `s` from sample `first` on, with the estimates in `row`."""
     clock, mask, length = clocks[0], ring.shape[1] - 1, s.hop * len(s.doubtful)
     clock.first, clock.end, clock.swept = first, clock.count, 0
@@ -161,7 +165,7 @@ def _measure(clock: Clock, ring: Floats, first: int, stop: int) -> None:
 
 
 @bare_kernel
-def store(clocks: Sequence[Clock], repairs: Sequence[Clock], ring: Floats, result: Singles) -> None:
+def store(clocks: Clocks, repairs: Clocks, ring: Floats, result: Singles) -> None:
     """Take over a finished repair: for the output, and around that as the start of the next."""
     clock, repair, mask = clocks[0], repairs[0], ring.shape[1] - 1
     due, stop = repair.end - clock.margin - clock.stride, min(repair.end, repair.first + len(result))

@@ -46,20 +46,20 @@ class Schedule(NamedTuple):
 
 
 AFRESH = Schedule(
-    log_floor=(1.9, -1.3, -3.48, -6.96, -10.44),
-    floor_by_share=(0.76, 0.8),
-    floor_by_power=(0.02, 0.98),
-    floor_by_frame=(0.08, 0.52),
-    tilt=(0.49, -0.01),
-    log_push=(-4.0, -6.64, -7.89, -10.54, -12.83),
-    push_by_rest=(-1.04, -0.97),
-    push_by_power=(0.29, 1.38),
-    push_by_width=(0.48, 0.07, -0.37),
-    push_by_frame=(-0.42, 0.07),
+    log_floor=(1.08, -1.21, -3.98, -7.45, -11.53),
+    floor_by_share=(0.49, 0.8),
+    floor_by_power=(0.04, 0.94),
+    floor_by_frame=(-0.1, 0.72),
+    tilt=(0.47, -0.16),
+    log_push=(-4.38, -7.38, -9.46, -11.66, -13.39),
+    push_by_rest=(-0.95, -0.94),
+    push_by_power=(0.34, 1.03, 1.72),
+    push_by_width=(0.69, 0.16, -0.4),
+    push_by_frame=(-0.46, 0.12),
     log_trust=(0.0, 0.0),
-    step=(1.46, 1.75, 1.99),
-    momentum=(0.875, 0.892, 0.918),
-    log_memory=(-4.26,),
+    step=(1.27, 1.74, 2.05),
+    momentum=(0.886, 0.86, 0.911, 0.884, 0.964),
+    log_memory=(-4.76,),
 )
 """For a file's passage, which starts from its clipped samples."""
 

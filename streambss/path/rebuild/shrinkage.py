@@ -72,11 +72,18 @@ def stretch(rate: float, frame: float, length: int, schedule: Schedule, count: i
     bins = transform.fold.shape[1]
     value, anchor, side, variance, result, ahead, slope = aligned((7, hops * hop + 2 * bins))
     share, floor, push = aligned((3, hops))
-    lean = (((rate * frequencies(bins) + CORNER) / PIVOT) ** -0.5 - 1).astype(f32)
-    table = cast(Sequence[Sweep], sweeps(schedule, count, rate, HOPS * hop))
     return Stretch(
-        *(value, anchor, side, variance, result, ahead, slope, aligned((hops - HOPS + 3, bins))),
-        *(share, floor, push, np.zeros(hops, bool), lean, table, transform, hop, float(rate)),
+        *(value, anchor, side, variance, result, ahead, slope),
+        power=aligned((hops - HOPS + 3, bins)),
+        share=share,
+        floor=floor,
+        push=push,
+        doubtful=np.zeros(hops, bool),
+        lean=(((rate * frequencies(bins) + CORNER) / PIVOT) ** -0.5 - 1).astype(f32),
+        sweeps=cast(Sequence[Sweep], sweeps(schedule, count, rate, HOPS * hop)),
+        transform=transform,
+        hop=hop,
+        rate=float(rate),
     )
 
 
@@ -188,7 +195,7 @@ def _move(s: Stretch, hop: int, rule: Sweep) -> None:
     result, ahead, slope = s.result[at:], s.ahead[at:], s.slope[at:]
     for n in range(s.hop):
         offset = ahead[n] - slope[n] - anchor[n]
-        ease = np.sqrt(f32(LEAST_EXCESS) + abs(value[n] - anchor[n]))  # a sample well off its rail is pushed less
+        ease = f32(LEAST_EXCESS) + abs(value[n] - anchor[n])  # a sample well off its rail is pushed less
         share = variance[n] / (ease if side[n] else variance[n] + floor)
         beyond = f32(0.5) * (offset + side[n] * np.sqrt(offset * offset + push * share))
         new = anchor[n] + (beyond if side[n] else offset * share)

@@ -1,13 +1,11 @@
 """A stream's repairs: the sweeps are spread over the arriving samples, so the work is even and has a fixed cap."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from streambss.numerics import Floats, Mapper
 from streambss.numerics.compiled import bare_kernel
 from streambss.path.rebuild import schedule
-from streambss.path.rebuild.ring import ESTIMATE, Clock, Rebuilder, doubts, exchange, load, paced, store
+from streambss.path.rebuild.ring import ESTIMATE, Clocks, Rebuilder, doubts, exchange, load, paced, store
 from streambss.path.rebuild.shrinkage import Stretch, start, stretch, sweep
 
 LOOKAHEAD = 0.004, 2.064  # seconds: the least that is of use, and what leaves little time spent on context
@@ -29,11 +27,11 @@ class StreamRebuilder(Rebuilder):
         super().__init__(pace, stride, margin, self._reach - stride - margin)
 
     def process(self, x: Floats, spread: Floats, mapper: Mapper = map) -> None:
-        _run(self._clock, self._ring, self._stretch, self._reach, x, spread)  # type: ignore[arg-type]
+        _run(self._clock, self._ring, self._stretch, self._reach, x, spread)
 
 
 @bare_kernel
-def _run(clocks: Sequence[Clock], ring: Floats, s: Stretch, reach: int, x: Floats, spread: Floats) -> None:
+def _run(clocks: Clocks, ring: Floats, s: Stretch, reach: int, x: Floats, spread: Floats) -> None:
     clock, done = clocks[0], 0
     while done < len(x):
         done += exchange(clocks, ring, x[done:], spread[done:])
