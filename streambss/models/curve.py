@@ -40,6 +40,7 @@ LATENCY_SECONDS, NOTICE_SECONDS, FADE_SECONDS = 0.01, 0.001, 0.12  # the gain fa
 SYMMETRIC_FLOOR, LOPSIDED_FLOOR = 1e-5, 4e-4
 LOPSIDED_MARGIN = 1.5e-4  # against a symmetric curve, once there is one
 FILTERED = 30  # the factor on both behind an equaliser, which was chosen to make the signal look saturated
+CENSORED = 3  # the power of the share of frames between the rails by which both are divided: fewer are more biased
 RIVAL_FLOOR, COUPLED_RIVAL_FLOOR = 6e-5, 2e-2  # for a curve fitted to one passage. Drift blurs the comparison
 TELLING = 300  # with a higher factor on the floors, even deep saturation might not reach them
 PREDICTION_GAIN = 0.5  # nats a sample: with less to predict, a fit would only make the signal Gaussian
@@ -133,6 +134,7 @@ class SoundCurve(Model):
         # The segments that stay between rails are no fair sample, and bias a symmetric curve as much as any.
         scarcity, floor = excerpts.scarcity(), SYMMETRIC_FLOOR if fit.chain[Rails].is_identity else LOPSIDED_FLOOR
         nothing = _STRAIGHT if scarcity < TELLING else _BRIEF
+        scarcity /= max(float(spared(fit.chain, batch).mean()), 1 / batch.frames) ** CENSORED
         scarcity *= 1 if fit.chain[Equaliser].is_identity else FILTERED
         return [
             Hypothesis(nothing, lambda batch, fit: fit.chain.using(self.identity[Curves])),

@@ -17,8 +17,8 @@ from streambss.stages.base import CHUNK
 
 PASSAGE = 2.25  # seconds: long beside its context, and yet the ring of a 48 kHz channel takes only 6 MB
 FRAMES = 0.03, 0.4  # seconds: the powers of two between these are tried. Speech wants the short, held notes the long
-CONTEXT = 1.0  # frames on each side of the doubtful samples
-SWEEPS = 160
+CONTEXT = 0.6  # frames on each side of the doubtful samples: more gains nothing
+SWEEPS = 144  # as many as fit in a tenth of real time. Held notes would gain from many more
 REACH = 3  # channels on each side that are consulted: recorders put safety tracks beside their stereo pairs
 
 Repair = tuple[Records, Singles]

@@ -63,7 +63,22 @@ AFRESH = Schedule(
 )
 """For a file's passage, which starts from its clipped samples."""
 
-ONWARD = AFRESH
+ONWARD = Schedule(
+    log_floor=(1.11, -1.44, -3.06, -5.33, -9.26),
+    floor_by_share=(0.45, 0.92),
+    floor_by_power=(0.11, 1.07),
+    floor_by_frame=(-0.14, 0.53),
+    tilt=(0.0, 0.0),
+    log_push=(-3.31, -5.33, -7.24, -9.28, -11.82),
+    push_by_rest=(-0.96, -0.92),
+    push_by_power=(0.04, 0.69, 2.01),
+    push_by_width=(0.76, -0.05, -0.57),
+    push_by_frame=(-0.28, 0.01),
+    log_trust=(0.0, 0.0),
+    step=(0.88, 1.61, 2.05),
+    momentum=(0.843, 0.861, 0.892),
+    log_memory=(-2.73,),
+)
 """For a stream's stride, which starts from the repair of the one before and ends on samples yet to come."""
 
 
@@ -90,6 +105,7 @@ def sweeps(schedule: Schedule, count: int, rate: float, frame: int) -> Records:
     at["log_floor"] += density + at["floor_by_frame"] * duration
     at["log_push"] += at["push_by_width"] * density + at["push_by_frame"] * duration
     at["trust"], at["weight"] = np.exp(at["log_trust"]), -np.expm1(-np.exp(-at["log_memory"]) / count)
+    at["tilt"] = at["tilt"].clip(0, 1)  # beyond, the floor would be negative somewhere
     table = np.zeros(count, Sweep.dtype)
     for name in Sweep.__annotations__:
         table[name] = at[name]
