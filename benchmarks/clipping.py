@@ -15,6 +15,7 @@ from streambss.score import sdr
 
 SECONDS = 5
 LEARNING_SECONDS = 2  # of a stream, which are not scored
+STREAMS = {"50 ms": {"max_latency_ms": 50}, "10 ms": {}, "10 ms, no ceiling": {"ceiling": np.inf}}
 
 
 def adeclip(clipped, rate):
@@ -31,22 +32,23 @@ def adeclip(clipped, rate):
     return out, seconds - ffmpeg("anull")[1]
 
 
-def streamed(clipped, rate, max_latency_ms):
-    inverter = streambss.Inverter(rate=rate, max_latency_ms=max_latency_ms)
+def streamed(clipped, rate, options):
+    inverter = streambss.Inverter(rate=rate, **options)
     return np.concatenate([inverter.process(clipped), inverter.flush()])[inverter.latency :]
 
 
 def measure(truth, rate, input_db):
-    """The gains of adeclip, a file, a 50 ms stream and a default stream; then the first two's CPU times."""
+    """The gains of adeclip, a file and each of `STREAMS`; then the first two's CPU times."""
     clipped, late = simulate.clip(truth, input_db), slice(LEARNING_SECONDS * rate, None)
     theirs, their_seconds = adeclip(clipped, rate)
     start = time.process_time()
     ours = streambss.invert(clipped, rate=rate)
     our_seconds = time.process_time() - start
     whole = [sdr(truth, out) - sdr(truth, clipped) for out in (theirs, ours)]
-    live = [sdr(truth[late], streamed(clipped, rate, ms)[late]) - sdr(truth[late], clipped[late]) for ms in (50, None)]
+    live = [sdr(truth[late], streamed(clipped, rate, each)[late]) for each in STREAMS.values()]
+    live = np.subtract(live, sdr(truth[late], clipped[late]))
     if np.abs(clipped[late]).max() < np.abs(clipped).max():  # nothing to gain there
-        live = [np.nan, np.nan]
+        live[:] = np.nan
     return *whole, *live, their_seconds, our_seconds
 
 
@@ -61,18 +63,19 @@ def main():
     streambss.invert(simulate.clip(clips[0][0]), rate=clips[0][1])
 
     print("Median gains in dB. Lead and speed are those of a file against adeclip.\n")
-    print("| Input SDR | Clips | adeclip | File | Median lead | Worst lead | Speed | Stream, 50 ms | Stream, 10 ms |")
-    print("|---" * 9 + "|")
+    print("| Input SDR | Clips | adeclip | File | Median lead | Worst lead | Speed |", " | ".join(STREAMS), "|")
+    print("|---" * 10 + "|")
     for input_db in options.sdr:
         # Some sounds keep more than 3 dB even as a square wave.
         rows = np.array([measure(x, rate, input_db) for x, rate in clips if sdr(x, np.sign(x)) < input_db - 0.1])
         if not len(rows):
             continue
-        theirs, ours, slow, quick = np.nanmedian(rows[:, :4], axis=0)
-        leads, speed = rows[:, 1] - rows[:, 0], rows[:, 4].sum() / rows[:, 5].sum()
+        theirs, ours, *live = np.nanmedian(rows[:, :-2], axis=0)
+        leads, speed = rows[:, 1] - rows[:, 0], rows[:, -2].sum() / rows[:, -1].sum()
         print(
             f"| {input_db:g} dB | {len(rows)} | {theirs:.1f} | {ours:.1f} | {np.median(leads):.1f} | {leads.min():.1f}"
-            f" | {speed:.1f}× | {slow:.1f} | {quick:.1f} |",
+            f" | {speed:.1f}× |",
+            *(f"{gain:.1f} |" for gain in live),
             flush=True,
         )
 

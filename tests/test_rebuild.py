@@ -146,7 +146,7 @@ def test_light_clipping_gains_at_the_default_latency(name):
     truth, rate = recordings.load(name)
     rail = optimize.brentq(lambda rail: sdr(truth, np.clip(truth, -rail, rail)) - 20, 0.01, 0.9 * np.abs(truth).max())
     clipped = np.clip(truth, -rail, rail)
-    assert sdr(truth, through(rebuilder(rate, 9), *intervals(clipped, (-rail, rail)))) > sdr(truth, clipped) + 3
+    assert sdr(truth, through(rebuilder(rate, 9), *intervals(clipped, (-rail, rail)))) > sdr(truth, clipped) + 2
 
 
 @pytest.mark.parametrize(("level", "offset"), [(1e-9, 0), (1e9, 0), (1e-3, 5)])

@@ -17,8 +17,10 @@ from streambss.stages.base import CHUNK
 
 PASSAGE = 2.25  # seconds: long beside its context, and yet the ring of a 48 kHz channel takes only 6 MB
 FRAMES = 0.03, 0.4  # seconds: the powers of two between these are tried. Speech wants the short, held notes the long
+SHORTEST = 256  # samples: a slow sensor's pulse is rebuilt from the pulses around it
 CONTEXT = 0.6  # frames on each side of the doubtful samples: more gains nothing
-SWEEPS = 144  # as many as fit in a tenth of real time. Held notes would gain from many more
+WORK = 5.8e6  # samples swept for each second: with learning, under a tenth of real time. Held notes would like more
+SWEEPS = 64, 256  # the least and the most
 REACH = 3  # channels on each side that are consulted: recorders put safety tracks beside their stereo pairs
 
 Repair = tuple[Records, Singles]
@@ -38,8 +40,9 @@ class FileRebuilder(Rebuilder):
         self._pace = pace = paced(rate)
         self._stride, self._margin = _lengths(pace)
         super().__init__(pace, self._stride, self._margin, self._margin + CHUNK)
-        shortest, longest = np.log2(np.multiply(FRAMES, pace))
+        shortest, longest = np.log2(np.multiply(FRAMES, pace).clip(SHORTEST))
         self._frames = [1 << bits for bits in range(math.ceil(shortest), math.floor(longest) + 1)]
+        self._sweeps = int(np.clip(WORK / pace, *SWEEPS))
         self._pending: Iterable[Repair | None] = ()
         self._partners: list[Floats] = []
 
@@ -73,12 +76,12 @@ class FileRebuilder(Rebuilder):
             return None
         frame = self._sparsest(first, stop, int(clock["count"][0]))
         context = round(CONTEXT * frame)
-        s = stretch(self._pace, frame, stop - first + 2 * context, schedule.AFRESH, SWEEPS)
+        s = stretch(self._pace, frame, stop - first + 2 * context, schedule.AFRESH, self._sweeps)
         load(clock, self._ring, s, first - context, ANCHOR)
         if not clock["scale"][0]:
             return None
         start(s)
-        for index in range(SWEEPS):
+        for index in range(self._sweeps):
             sweep(s, index)
         return clock, s.result[: s.length].copy()
 

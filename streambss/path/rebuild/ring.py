@@ -33,7 +33,7 @@ class Clock(Record):
     count: int
     doubted: int  # the end of the last stride in which any sample had a spread
     rebuilt: int
-    stored: int  # the end of the last repair's stretch, or of its margin if that is sooner
+    stored: int  # how far the last repair reached
     decay: float
     range: float
     best: float
