@@ -123,8 +123,8 @@ def test_a_stereo_pair_keeps_its_image():
     np.testing.assert_allclose(y[small, 1] / (CLEAN[small] / 4), left, rtol=0.03)
 
 
-def test_channels_restored_side_by_side_match_those_restored_alone():
-    x = np.stack([SATURATED, simulate.clip(SPEECH), simulate.clip(SPEECH[::-1], 15)], 1)
+def test_unrelated_channels_restored_side_by_side_match_those_restored_alone():
+    x = np.stack([SATURATED, simulate.clip(np.roll(SPEECH, RATE)), simulate.clip(SPEECH[::-1], 15)], 1)
     alone = [invert(channel, rate=RATE, ceiling=np.inf) for channel in x.T]
     np.testing.assert_array_equal(invert(x, rate=RATE, ceiling=np.inf).T, alone)
 

@@ -23,6 +23,7 @@ PIVOT, CORNER = 1000, 50  # Hz: a tilted floor falls by 1.5 dB an octave through
 TYPICAL_RUN = 22 / USUAL_RATE  # seconds. A longer run's samples say much the same, so each is pushed less
 BY_RUN = -0.28
 LEAST_SHARE, LEAST_REST, LEAST_POWER, LEAST_WIDTH, LEAST_EXCESS = 0.01, 0.05, 0.1, 0.01, 0.05  # to keep logs finite
+MOST_POWER = 100  # as at 3 dB of SDR. Beyond, a push that grows with the estimate would run away
 USUAL_WIDTH = 0.05  # of the bins
 UNKNOWN = 1e9  # the variance of a sample of which nothing is known
 
@@ -134,7 +135,7 @@ def sweep(s: Stretch, index: int) -> None:
     rule, frames = s.sweeps[index], len(s.power) - 2
     for frame in range((frames + len(s.sweeps) + index) & 1, frames, 2):  # the last sweep ends on the last frame
         if _any(s.doubtful, frame, frame + HOPS):
-            power, share = np.log(_measure(s, frame) + LEAST_POWER), s.share[frame]
+            power, share = np.log(min(_measure(s, frame), MOST_POWER) + LEAST_POWER), s.share[frame]
             floor = rule.log_floor + rule.floor_by_share * np.log(share + LEAST_SHARE) + rule.floor_by_power * power
             floor = np.exp(floor)
             width = np.log(_keep_weak_bins(s, frame, f32(floor), rule) / USUAL_WIDTH + LEAST_WIDTH)
