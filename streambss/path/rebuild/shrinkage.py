@@ -110,8 +110,8 @@ def start(s: Stretch) -> None:
         if s.side[n]:
             run += 1
         elif run:
-            # Nothing holds back a run that is longer than the window, so it is hardly pushed.
-            weight = (1 + run / (TYPICAL_RUN * s.rate)) ** BY_RUN / (1 + (run / (HOPS * s.hop)) ** 4)
+            # Nothing holds back a run that is much longer than the window, so it is hardly pushed.
+            weight = (1 + run / (TYPICAL_RUN * s.rate)) ** BY_RUN / (1 + (run / (2 * HOPS * s.hop)) ** 4)
             for clipped in range(n - run, n):
                 s.variance[clipped] = weight
             run = 0
