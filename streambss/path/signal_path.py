@@ -13,6 +13,7 @@ from streambss.path.fused import NEW, OLD
 from streambss.path.layout import Layout
 from streambss.path.level import LIMITING_SECONDS, RETURN_SECONDS, ceiling_of, chosen_ceiling, gain_for, resting_point
 from streambss.path.rebuild import rebuilders
+from streambss.path.rebuild.ring import SLOWEST_PACE
 from streambss.settings import Settings
 from streambss.stages.base import CHUNK, ROWS, SPREAD, VALUE
 from streambss.stages.chain import Chain
@@ -21,7 +22,6 @@ from streambss.stages.rails import Rails
 from streambss.status import Counters, Damage
 
 SILENCE_SECONDS, SILENCE_FRAMES = 0.1, 256  # longer than any clipped peak
-SLOWEST_PACE = 4000  # Hz. Below it the gain holds for as many frames as there, or it would follow each peak
 RESERVE = 1.8  # a gain that must fall falls 5 dB further, or each louder peak would pump it
 RELEASE_FADES = 4  # the gain rises this much more slowly than a chain fades in
 
@@ -44,6 +44,7 @@ class SignalPath:
         fader["length"] = layout.fade
         level["notice"], level["partners"], level["ceiling"] = layout.level, layout.partners, chosen_ceiling(settings)
         level["top"], level["boost"] = settings.headroom, settings.boost
+        # In a slow signal the gain holds for as many frames as at that pace, or it would follow each peak.
         seconds = LIMITING_SECONDS if settings.keep_loudness else RETURN_SECONDS
         level["patience"], level["rise"] = np.ceil(np.multiply(seconds, max(settings.rate, SLOWEST_PACE)))
         level["heeds"] = heeds = self._colour is not None and not settings.keep_loudness

@@ -19,7 +19,7 @@ PASSAGE = 2.25  # seconds: long beside its context, and yet the ring of a 48 kHz
 FRAMES = 0.03, 0.4  # seconds: the powers of two between these are tried. Speech wants the short, held notes the long
 SHORTEST = 256  # samples: a slow sensor's pulse is rebuilt from the pulses around it
 CONTEXT = 0.6  # frames on each side of the doubtful samples: more gains nothing
-WORK = 5.8e6  # samples swept for each second: with learning, under a tenth of real time. Held notes would like more
+WORK = 5.8e6  # samples swept for each second: with learning, about a tenth of real time. Held notes would like more
 SWEEPS = 64, 192  # the least and the most
 REACH = 3  # channels on each side that are consulted: recorders put safety tracks beside their stereo pairs
 

@@ -17,7 +17,7 @@ from streambss.numerics.compiled import Record, bare_kernel, inlined
 from streambss.path.rebuild.fourier import Singles
 from streambss.path.rebuild.shrinkage import UNKNOWN, Stretch
 
-RATES = 4_000, 192_000  # outside these, lengths in seconds are those of the nearest
+SLOWEST_PACE, FASTEST_PACE = 4_000, 192_000  # Hz: outside these, lengths in seconds are those of the nearest
 FADE = 0.002  # seconds from one repair to the next
 NEGLIGIBLE = 0.003  # of the signal's range: a sample with a smaller standard deviation is left alone
 AMPLIFIED = 2  # as is one that is not this many times as uncertain as the best: this stage is no noise reducer
@@ -50,7 +50,7 @@ type Clocks = Any
 
 
 def paced(rate: float) -> float:
-    return min(max(rate, RATES[0]), RATES[1])
+    return min(max(rate, SLOWEST_PACE), FASTEST_PACE)
 
 
 class Rebuilder(ABC):

@@ -37,8 +37,6 @@ class Schedule(NamedTuple):
     """of the bandwidth that stands above the floor, since a few partials leave little in doubt,"""
     push_by_frame: Knots
     """and of its duration."""
-    log_trust: Knots
-    """The variance, in floors, at which a noisy sample counts as much as its neighbours."""
     step: Knots
     momentum: Knots
     log_memory: Knots
@@ -56,7 +54,6 @@ AFRESH = Schedule(
     push_by_power=(0.23, 0.88, 1.74),
     push_by_width=(0.83, 0.21, -0.54),
     push_by_frame=(-0.23, 0.2),
-    log_trust=(0.0, 0.0),
     step=(1.33, 1.73, 2.15),
     momentum=(0.899, 0.868, 0.899, 0.893, 0.959),
     log_memory=(-3.28,),
@@ -74,7 +71,6 @@ ONWARD = Schedule(
     push_by_power=(0.18, 0.8, 2.04),
     push_by_width=(0.8, 0.37, -0.59),
     push_by_frame=(0.0, -0.1),
-    log_trust=(0.0, 0.0),
     step=(0.77, 1.43, 2.03),
     momentum=(0.814, 0.823, 0.899),
     log_memory=(-3.21,),
@@ -91,7 +87,6 @@ class Sweep(Record):
     push_by_rest: float
     push_by_power: float
     push_by_width: float
-    trust: float
     step: float
     momentum: float
     weight: float  # in the result
@@ -104,7 +99,7 @@ def sweeps(schedule: Schedule, count: int, rate: float, frame: int) -> Records:
     density, duration = math.log(rate / USUAL_RATE), math.log(frame / rate / USUAL_FRAME)
     at["log_floor"] += density + at["floor_by_frame"] * duration
     at["log_push"] += at["push_by_width"] * density + at["push_by_frame"] * duration
-    at["trust"], at["weight"] = np.exp(at["log_trust"]), -np.expm1(-np.exp(-at["log_memory"]) / count)
+    at["weight"] = -np.expm1(-np.exp(-at["log_memory"]) / count)
     at["tilt"] = at["tilt"].clip(0, 1)  # beyond, the floor would be negative somewhere
     table = np.zeros(count, Sweep.dtype)
     for name in Sweep.__annotations__:

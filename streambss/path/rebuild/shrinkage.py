@@ -191,7 +191,7 @@ def _keep_weak_bins(s: Stretch, frame: int, floor: np.float32, rule: Sweep) -> f
 @inlined
 def _move(s: Stretch, hop: int, rule: Sweep) -> None:
     """Step one hop's samples, then weigh each against its anchor: by a log barrier if clipped, else by variance."""
-    at, push, floor = hop * s.hop, s.push[hop], f32(rule.trust * s.floor[hop])
+    at, push, floor = hop * s.hop, s.push[hop], s.floor[hop]
     momentum, weight = f32(rule.momentum), f32(rule.weight)
     value, anchor, side, variance = s.value[at:], s.anchor[at:], s.side[at:], s.variance[at:]
     result, ahead, slope = s.result[at:], s.ahead[at:], s.slope[at:]
