@@ -10,7 +10,7 @@ from streambss.learn.excerpts import Excerpts
 from streambss.learn.model import Model
 from streambss.learn.selection import Evaluation
 from streambss.learn.solver import solve
-from streambss.numerics import Floats, Integers
+from streambss.numerics import Integers, Signal
 from streambss.numerics.batch import Batch
 from streambss.numerics.compiled import kernel
 from streambss.numerics.window import Window
@@ -22,6 +22,7 @@ LOGGED = 384  # segments. Beyond that, every second one of the older half goes
 RUNS = 12  # in which those of a long window are taken
 FEWEST = 4  # segments on each side of a change
 WITNESSES = 24  # segments on each side that confirm a change in sound
+MOST_EVIDENCE = 0.1  # as of the greatest lead between outputs that differ by a fifth of their power
 
 
 class Change(NamedTuple):
@@ -76,14 +77,15 @@ class ChangeTest:
     def _log(self, batch: Batch) -> None:
         """In place of all from its start on."""
         gradients, starts = self._rows(batch)
-        kept = np.arange(np.searchsorted(self._starts, batch.starts[0] + self._source.white))
-        if len(kept) > LOGGED:
-            kept = np.append(kept[: len(kept) // 2 : 2], kept[len(kept) // 2 :])
-        self._gradients = np.concatenate([self._gradients[kept], gradients])
-        self._starts = np.append(self._starts[kept], starts)
+        count = np.searchsorted(self._starts, batch.starts[0] + self._source.white)
+        older = count // 2 if count > LOGGED else 0
+        self._gradients, self._starts = (
+            np.concatenate([log[:older:2], log[older:count], new])
+            for log, new in ((self._gradients, gradients), (self._starts, starts))
+        )
 
-    def _rows(self, batch: Batch) -> tuple[Floats, Integers]:
-        rows = self._criterion.gradients(batch, self._source)
+    def _rows(self, batch: Batch) -> tuple[Signal, Integers]:
+        rows = self._criterion.gradients(batch, self._source).astype(np.float32)
         if self._source.white:  # a filter reaches into both neighbours, which must be the true ones
             inner = 1 + np.flatnonzero(batch.starts[2:] - batch.starts[:-2] == 2 * self._source.span)
             return rows[inner], batch.starts[inner]
@@ -97,8 +99,11 @@ class ChangeTest:
         model, (before, after) = self._model, excerpts.around(onset, window, WITNESSES)
         if min(len(before), len(after)) < FEWEST:
             return None
-        floor, new = model.rival_floor(self._fit.chain, after.frames), model.refit(after, self._fit)
+        floor = model.rival_floor(self._fit.chain, after.frames)
         floors = floor * excerpts.scarcity(onset), floor * excerpts.scarcity(0, onset)
+        if len(after) < WITNESSES and max(floors) > MOST_EVIDENCE:
+            return None
+        new = model.refit(after, self._fit)
         if (evidence := self._evidence(after, new, self._fit)) < floors[0] / 4:  # one round goes only part of the way
             if evidence < floor and len(after) == WITNESSES:  # the same alarm would come at every probe
                 later = self._starts >= onset
@@ -123,31 +128,33 @@ class ChangeTest:
 
 
 @kernel
-def largest_shift(rows: Floats) -> tuple[float, int]:
+def largest_shift(rows: Signal) -> tuple[float, int]:
     """The largest difference between a column's means before and from a row, in standard errors, and that row.
 
     Each value counts for no more than three standard deviations, so that no few rows can raise an alarm.
     """
-    count, columns = rows.shape
-    means, scales, totals, sums = np.zeros(columns), np.zeros(columns), np.zeros(columns), np.empty(rows.shape)
+    (count, columns), f32 = rows.shape, np.float32
+    means, scales, totals = np.zeros(columns, f32), np.zeros(columns, f32), np.zeros(columns, f32)
+    largest, sums = np.zeros(columns, f32), np.empty_like(rows)
     for i in range(count):
         for j in range(columns):
-            means[j] += rows[i, j] * (1 / count)
+            means[j] += rows[i, j] * f32(1 / count)
     for i in range(count):
         for j in range(columns):
-            scales[j] += (rows[i, j] - means[j]) ** 2
+            scales[j] += (rows[i, j] - means[j]) * (rows[i, j] - means[j])
     for j in range(columns):
-        scales[j] = 1 / (np.sqrt(scales[j] / count) + 1e-9)
+        scales[j] = 1 / (np.sqrt(scales[j] / count) + 1e-9 + 1e-4 * abs(means[j]))  # rounding is no scatter
     for i in range(count):
         for j in range(columns):
-            totals[j] += min(max((rows[i, j] - means[j]) * scales[j], -3.0), 3.0)
+            totals[j] += min(max((rows[i, j] - means[j]) * scales[j], f32(-3)), f32(3))
             sums[i, j] = totals[j]
-    largest, first, most = np.zeros(columns), 0, 0.0
+    first, most = 0, f32(0)
     for i in range(FEWEST, count - FEWEST + 1):
-        total, scale, share = 0.0, count / (i * (count - i)), i / count
+        total, scale, share = f32(0), f32(count / (i * (count - i))), f32(i / count)
         for j in range(columns):
-            square = scale * (sums[i - 1, j] - share * totals[j]) ** 2
+            excess = sums[i - 1, j] - share * totals[j]
+            square = scale * excess * excess
             largest[j], total = max(largest[j], square), total + square * square
         if total > most:  # all the columns that move tell the place better than one
             first, most = i, total
-    return np.sqrt(largest.max()), first
+    return float(np.sqrt(largest.max())), first

@@ -94,5 +94,6 @@ def _draw(segments: Floats, integrals: Floats, rest: float, draws: Floats) -> No
     x, running = segments.ravel(), sums.ravel()
     for k in range(len(draws)):
         for i in range(draws.shape[2]):
-            at = int((i + (i * i + k) * GOLDEN % 1) / draws.shape[2] * len(x))
+            turns = (i * i + k) * GOLDEN
+            at = np.uint64(int((i + (turns - np.floor(turns))) * (len(x) / draws.shape[2])))
             draws[k, 0, i], draws[k, 1, i] = x[at], running[at]

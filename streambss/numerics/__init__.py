@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Index = NDArray[np.uint32]
+"""Unsigned, so that a kernel need not allow for counting from the end."""
 Signal = NDArray[np.float32]
 """(channels, frames) after a curve. Single precision halves the cost of a fit's inner loops."""
 Samples = NDArray[Any]

@@ -1,13 +1,12 @@
 """One channel's samples, placed between the knots of a curve once so that every curve on those knots is cheap."""
 
+from collections.abc import Sequence
+
 import numpy as np
-from numpy.typing import NDArray
 
-from streambss.numerics import Floats, Samples, Signal
-from streambss.numerics.compiled import bare_kernel
-from streambss.numerics.curve import Curve, locate
-
-Index = NDArray[np.uint32]
+from streambss.numerics import Floats, Index, Samples, Signal
+from streambss.numerics.compiled import bare_kernel, kernel
+from streambss.numerics.curve import Curve, Table, locate
 
 
 class Cells:
@@ -17,10 +16,10 @@ class Cells:
         self.grid = grid
         self.index, self.part = np.empty(len(samples), np.uint32), np.empty(len(samples), np.float32)
         """Each sample's cell, and its place in that: from 0 to 1, unless it lies beyond the knots."""
-        _place(np.ascontiguousarray(samples, float), grid.edges, grid.knots, self.index, self.part)
+        _place(np.ascontiguousarray(samples, float), grid.table, grid.knots, self.index, self.part)  # type: ignore[arg-type]
 
     def look_up(self, values: Floats, out: Signal) -> None:
-        _look_up(values.astype(np.float32), np.diff(values).astype(np.float32), self.index, self.part, out)
+        _look_up(values, self.index, self.part, out)
 
     def sums(self, signal: Signal) -> Floats:
         """(2, cells): the sums of `signal` in each cell, and of `signal` times the place in it."""
@@ -30,15 +29,18 @@ class Cells:
 
 
 @bare_kernel
-def _place(samples: Floats, edges: Floats, knots: Floats, index: Index, part: Signal) -> None:
-    locate(samples, edges, index)
+def _place(samples: Floats, tables: Sequence[Table], knots: Floats, index: Index, part: Signal) -> None:
+    locate(tables[0], samples, index)
     for n in range(len(samples)):
         low, high = knots[index[n]], knots[index[n] + np.uint32(1)]
         part[n] = min(max((samples[n] - low) / (high - low), -1e9), 1e9)
 
 
-@bare_kernel
-def _look_up(lows: Signal, rises: Signal, index: Index, part: Signal, out: Signal) -> None:
+@kernel
+def _look_up(values: Floats, index: Index, part: Signal, out: Signal) -> None:
+    lows, rises = np.empty(len(values), np.float32), np.empty(len(values), np.float32)
+    for cell in range(len(values) - 1):
+        lows[cell], rises[cell] = values[cell], values[cell + 1] - values[cell]
     for n in range(len(out)):
         out[n] = lows[index[n]] + part[n] * rises[index[n]]
 

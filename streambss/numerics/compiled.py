@@ -1,7 +1,7 @@
 """How every hot loop is compiled, and how it keeps its state."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, cast, get_args
 
 import numba
 import numpy as np
@@ -54,7 +54,7 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
 class Record:
     """What a kernel keeps between calls. A subclass's annotations give both its static type and its `dtype`.
 
-    A field is an `int`, a `float`, `Annotated[Floats, length]` or another record.
+    A field is an `int`, a `float`, an array such as `Annotated[Floats, length]`, or another record.
     """
 
     dtype: ClassVar[np.dtype[np.void]]
@@ -65,5 +65,5 @@ class Record:
 
 def _field(kind: Any) -> tuple[Any, ...]:
     if hasattr(kind, "__metadata__"):
-        return "f8", kind.__metadata__
+        return get_args(kind.__origin__)[0], kind.__metadata__
     return (kind.dtype if issubclass(kind, Record) else kind,)

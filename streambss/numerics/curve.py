@@ -1,16 +1,18 @@
 """A rising curve as a table: what every model learns, and what the signal path looks up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streambss.numerics import Floats
-from streambss.numerics.compiled import bare_kernel
+from streambss.numerics import Floats, Index
+from streambss.numerics.compiled import Record, Records, bare_kernel
 
-MAX_KNOTS = 257  # 256 cells, which `locate` searches in two steps of 16
+MAX_KNOTS = 257  # 256 cells, so that a byte names one
+SLOTS = 4096  # even steps of the input, so many that few hold more than one knot
 RUN_ON = 0.1  # of the output's range: how far the last slope goes on past the loudest sample seen
 RESOLUTION = 1e-11  # knots closer than this share of their size are a tie: float64 cannot carry the slope between
 
@@ -66,31 +68,54 @@ class Curve:
         )
 
     @cached_property
-    def edges(self) -> Floats:
-        """Where each cell begins, padded for `locate`."""
-        return np.concatenate([self.knots[:-1], np.full(MAX_KNOTS - len(self.knots), np.inf)])
+    def table(self) -> Records:
+        """An array of one `Table`."""
+        return tabulated(self.knots, self.values)
+
+
+class Table(Record):
+    """Straight cells as a kernel looks them up."""
+
+    count: int
+    scale: float  # slots for each unit of the input
+    guide: Annotated[NDArray[np.uint8], SLOTS]  # the lowest cell that reaches into each slot
+    edges: Annotated[Floats, MAX_KNOTS]  # where each cell begins, and then NaN, which no input passes
+    intercepts: Annotated[Floats, MAX_KNOTS - 1]
+    slopes: Annotated[Floats, MAX_KNOTS - 1]
+
+
+def tabulated(knots: Floats, values: Floats) -> Records:
+    tables = np.zeros(1, Table.dtype)
+    _tabulate(np.ascontiguousarray(knots, float), np.ascontiguousarray(values, float), tables)  # type: ignore[arg-type]
+    return tables
 
 
 @bare_kernel
-def locate(inputs: Floats, edges: Floats, cells: NDArray[np.uint32]) -> None:
-    """The cell of each input, among `MAX_KNOTS - 1` rising edges padded with infinity.
+def _tabulate(knots: Floats, values: Floats, tables: Sequence[Table]) -> None:
+    table, slot = tables[0], 0
+    table.count, table.scale = len(knots) - 1, SLOTS / (knots[-1] - knots[0])
+    for cell in range(MAX_KNOTS):
+        table.edges[cell] = knots[cell] if cell < table.count else np.nan
+    for cell in range(table.count):
+        table.slopes[cell] = (values[cell + 1] - values[cell]) / (knots[cell + 1] - knots[cell])
+        table.intercepts[cell] = values[cell] - table.slopes[cell] * knots[cell]
+        end = (knots[cell + 1] - knots[0]) * table.scale + 0.01  # a little far, in case `locate` rounds otherwise
+        while slot < SLOTS and slot <= end:
+            table.guide[slot], slot = cell, slot + 1
 
-    There is no branch to mispredict: every 16th edge is compared in vector registers, then four halvings follow.
-    """
-    if edges[16] == np.inf:  # so few are all compared
-        for i in range(len(inputs)):
-            passed = 0
-            for k in range(1, 16):
-                passed += inputs[i] >= edges[k]
-            cells[i] = passed
-        return
+
+@bare_kernel
+def locate(table: Table, inputs: Floats, cells: Index) -> None:
+    """The cell of each input: the guide's or the next, except where knots crowd, which takes a binary search."""
+    edges, low, scale, one = table.edges, table.edges[0], table.scale, np.uint64(1)
     for i in range(len(inputs)):
-        passed = 0
-        for k in range(16, MAX_KNOTS - 1, 16):
-            passed += inputs[i] >= edges[k]
-        cells[i] = 16 * passed
+        slot = (inputs[i] - low) * scale
+        cells[i] = np.int32(min(slot, SLOTS - 1.0) if slot > 0 else 0.0)
     for i in range(len(inputs)):
-        at = np.uint64(cells[i])
-        for k in range(4):
-            at += np.uint64(inputs[i] >= edges[at + np.uint64(8 >> k)]) << np.uint64(3 - k)
+        at = np.uint64(table.guide[cells[i]])
+        at += np.uint64(inputs[i] >= edges[at + one])
+        if inputs[i] >= edges[at + one]:
+            at = np.uint64(0)
+            for k in range(8):
+                at += np.uint64(inputs[i] >= edges[at + np.uint64(128 >> k)]) << np.uint64(7 - k)
         cells[i] = at

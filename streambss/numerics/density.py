@@ -4,12 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streambss.numerics import Floats, Signal
+from streambss.numerics import Floats, Index, Signal
 from streambss.numerics.compiled import bare_kernel, kernel
-
-Bins = NDArray[np.uint32]
 
 BINS_PER_WIDTH = 3
 _KERNEL = np.exp(-0.5 * np.arange(-10, 11) ** 2 / (BINS_PER_WIDTH**2 - 0.5))  # the spline adds the 0.5
@@ -22,14 +19,14 @@ class Grid(NamedTuple):
     step: float
     size: int
 
-    def place(self, y: Signal) -> tuple[Bins, Signal]:
+    def place(self, y: Signal) -> tuple[Index, Signal]:
         """The first of each sample's three bins, and its place from 0 to 1 in the middle one."""
         bins, parts = np.empty(len(y), np.uint32), np.empty(len(y), np.float32)
         _place(y, self.first, self.step, self.size, bins, parts)
         return bins, parts
 
 
-def binned(y: Signal, step: float, margin: int = _MARGIN) -> tuple[Grid, Bins, Signal, Floats]:
+def binned(y: Signal, step: float, margin: int = _MARGIN) -> tuple[Grid, Index, Signal, Floats]:
     """A grid that holds `y`, the samples' places on it, and the share of them in each bin."""
     low, high = float(y.min()), float(y.max())
     grid = Grid(step * (math.floor(low / step) - margin), step, int((high - low) / step) + 2 * margin + 2)
@@ -97,7 +94,7 @@ def _spline(part: float) -> tuple[float, float, float]:
 
 
 @bare_kernel
-def _place(y: Signal, first: float, step: float, size: int, bins: Bins, parts: Signal) -> None:
+def _place(y: Signal, first: float, step: float, size: int, bins: Index, parts: Signal) -> None:
     for n in range(len(y)):
         place = (y[n] - first) * (1 / step)
         place = place if 0 <= place < size - 2 else 0.0  # no stray sample and no NaN may reach outside the bins
@@ -106,7 +103,7 @@ def _place(y: Signal, first: float, step: float, size: int, bins: Bins, parts: S
 
 
 @kernel
-def _count(bins: Bins, parts: Signal, size: int) -> Floats:
+def _count(bins: Index, parts: Signal, size: int) -> Floats:
     counts = np.zeros(size)
     for n in range(len(bins)):
         low, middle, high = _spline(parts[n])
@@ -119,7 +116,7 @@ def _count(bins: Bins, parts: Signal, size: int) -> Floats:
 
 
 @kernel
-def interpolate(potential: Floats, bins: Bins, parts: Signal, step: float, sums: Floats, score: Signal) -> None:
+def interpolate(potential: Floats, bins: Index, parts: Signal, step: float, sums: Floats, score: Signal) -> None:
     """Add `potential` at the samples of each of so many equal pieces to `sums`, and write its slope to `score`."""
     _differentiate(potential, bins, parts, step, score)
     length = len(score) // len(sums)
@@ -130,7 +127,7 @@ def interpolate(potential: Floats, bins: Bins, parts: Signal, step: float, sums:
 
 
 @kernel
-def _differentiate(potential: Floats, bins: Bins, parts: Signal, step: float, score: Signal) -> None:
+def _differentiate(potential: Floats, bins: Index, parts: Signal, step: float, score: Signal) -> None:
     """The slope of `potential` at each sample."""
     slope, bend = np.empty(len(potential), np.float32), np.empty(len(potential), np.float32)
     for j in range(len(potential) - 2):
@@ -153,7 +150,7 @@ def _discount_scale(score: Signal, y: Signal, mean: float, deviation: float, wan
 
 
 @bare_kernel
-def _count_pairs(rows: Bins, row_parts: Signal, columns: Bins, column_parts: Signal, joint: Floats) -> None:
+def _count_pairs(rows: Index, row_parts: Signal, columns: Index, column_parts: Signal, joint: Floats) -> None:
     share = 1 / len(rows)
     for n in range(len(rows)):
         down, across = _spline(row_parts[n]), _spline(column_parts[n])
@@ -164,7 +161,7 @@ def _count_pairs(rows: Bins, row_parts: Signal, columns: Bins, column_parts: Sig
 
 @bare_kernel
 def _differentiate_pairs(
-    potential: Floats, rows: Bins, row_parts: Signal, columns: Bins, column_parts: Signal, out: Signal
+    potential: Floats, rows: Index, row_parts: Signal, columns: Index, column_parts: Signal, out: Signal
 ) -> None:
     for n in range(len(rows)):
         a, b = np.float64(row_parts[n]), np.float64(column_parts[n])

@@ -56,13 +56,14 @@ def hold_under(levels: Sequence[Level], signals: Floats, frames: int) -> None:
         overs, gain, room = 0, leader.gain, _ceiling(levels[0], 0)
         for channel in group:
             level, x, rest = levels[channel], signals[channel, VALUE], levels[channel].rest
+            reach = (room * (1 - 1e-6) - abs(rest)) / gain
             for i in range(frames):
                 level.line[MAX_NOTICE + i] = x[i]
-                overs += abs(x[i]) > room
+                overs += abs(x[i] - rest) > reach
             for i in range(frames):
                 x[i] = _scaled(level.line[start + np.uint64(i)], gain, rest)
-        at_ease = gain == leader.target == leader.held == leader.top and not (overs or leader.owed)
-        for i in range(0 if at_ease and not levels[0].boost else frames):
+        steady = gain == leader.target <= leader.held and not (overs or leader.owed or levels[0].boost)
+        for i in range(_uneventful(leader, signals[first, CHANGE], frames, room) if steady else 0, frames):
             ceiling = _ceiling(levels[0], i)
             leader.calm += _sounds(levels, first, i)
             for channel in group:
@@ -88,6 +89,17 @@ def limiter(channels: int, ceiling: float, rests: Floats, notice: int, rate: flo
     for name in "top", "reserve", "held", "gain", "lowest", "target":
         levels[name] = 1
     return levels
+
+
+@inlined
+def _uneventful(leader: Level, changes: Floats, frames: int, ceiling: float) -> int:
+    """How many frames leave a steady gain as it is: all at the top, or else those before the last sign of damage."""
+    if leader.gain == leader.top:
+        return frames
+    last = frames - 1 if leader.heeds and not leader.wait and leader.calm + frames < leader.patience else 0
+    while last > 0 and not abs(changes[last]) > MENDED * ceiling:
+        last -= 1
+    return last
 
 
 @inlined

@@ -29,6 +29,8 @@ MIN_USABLE = 3 * ORDER  # predictions, below which a segment's own filter would 
 CAPACITY = 96 * LENGTH  # more gains nothing: what is left is bias
 STIFFNESS = Stiffness(coefficients=24, prior=0.2, tails=1.0, untied=False)
 
+f32 = np.float32
+
 
 @dataclass(frozen=True)
 class Sound(Source):
@@ -143,10 +145,12 @@ def _curvature(y: Signal, usable: Signal, orders: Integers, weights: Floats, tan
         past = moves[(k * LENGTH + ORDER) * size :]
         for i in range(len(flat)):
             flat[i] = past[i]
-        for lag in range(ORDER):
-            tap, past = np.float32(taps[lag]), moves[(k * LENGTH + lag) * size :]
+        for lag in range(0, ORDER, 4):  # four a pass quarter the stores
+            a, b, c, d = f32(taps[lag]), f32(taps[lag + 1]), f32(taps[lag + 2]), f32(taps[lag + 3])
+            past = moves[(k * LENGTH + lag) * size :]
+            second, third, fourth = past[size:], past[2 * size :], past[3 * size :]
             for i in range(len(flat)):
-                flat[i] += tap * past[i]
+                flat[i] += a * past[i] + b * second[i] + c * third[i] + d * fourth[i]
         for term in range(TERMS):
             for n in range(PREDICTED):
                 singles[term, n] = terms[term, n]
@@ -209,16 +213,18 @@ def _regress(
 
 @bare_kernel
 def _gram(terms: Floats, gram: Floats) -> None:
-    """The lower triangle of `terms @ terms.T`, three rows by two at a time, so that each load serves several sums."""
+    """The lower triangle of `terms @ terms.T`, three rows by three at a time, so that each load serves three sums."""
     for i in range(0, TERMS, 3):
-        for j in range(0, i + 3, 2):
-            a = b = c = d = e = f = 0.0
+        for j in range(0, i + 3, 3):
+            a = b = c = d = e = f = g = h = k = 0.0
             for n in range(PREDICTED):
-                left, right = terms[j, n], terms[j + 1, n]
-                a, b, c = a + terms[i, n] * left, b + terms[i + 1, n] * left, c + terms[i + 2, n] * left
-                d, e, f = d + terms[i, n] * right, e + terms[i + 1, n] * right, f + terms[i + 2, n] * right
+                upper, middle, lower = terms[i, n], terms[i + 1, n], terms[i + 2, n]
+                a, b, c = a + upper * terms[j, n], b + middle * terms[j, n], c + lower * terms[j, n]
+                d, e, f = d + upper * terms[j + 1, n], e + middle * terms[j + 1, n], f + lower * terms[j + 1, n]
+                g, h, k = g + upper * terms[j + 2, n], h + middle * terms[j + 2, n], k + lower * terms[j + 2, n]
             gram[i, j], gram[i + 1, j], gram[i + 2, j] = a, b, c
             gram[i, j + 1], gram[i + 1, j + 1], gram[i + 2, j + 1] = d, e, f
+            gram[i, j + 2], gram[i + 1, j + 2], gram[i + 2, j + 2] = g, h, k
 
 
 @kernel

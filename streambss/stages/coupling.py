@@ -12,12 +12,13 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from streambss.numerics import Floats, Integers, Samples, Signal
+from streambss.numerics import Floats, Index, Integers, Samples, Signal
 from streambss.numerics.batch import Batch
 from streambss.numerics.compiled import Record, Records, bare_kernel
+from streambss.numerics.curve import Table
 from streambss.stages.base import VALUE, Saved, Stage, Stiffness, Tangents, Term, interval, numbers, require
 from streambss.stages.chain import Chain
-from streambss.stages.curves import Curves, Table, bend, fill
+from streambss.stages.curves import Curves, bend
 
 HOP = 32  # frames between the servo's decisions
 SERVO = 0.04  # its corner, as a share of the coupling's: faster lets the bass move the offset, slower lets errors grow
@@ -35,6 +36,7 @@ class _State(Record):
     error: float  # the curve's output over `rest`, averaged over the last hops
     filled: int
     hop: Annotated[Floats, HOP]
+    cells: Annotated[Index, HOP]
 
 
 @bare_kernel
@@ -52,7 +54,7 @@ def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
             x[i] = state.hop[filled] = undone
             filled += 1
             if filled == HOP:
-                bend(state.table, state.hop[:], state.hop[:0])
+                bend(state.table, state.hop[:], state.hop[:0], state.cells[:])
                 excess = 0.0
                 for k in range(HOP):
                     excess += state.hop[k] - state.rest
@@ -89,7 +91,7 @@ class Coupling(Stage):
     def load(self, states: Records, chain: Chain, latency: int) -> int:
         states["corner"], states["rest"], states["stops"] = self.corner, chain.rest, self.stops
         if self.corner:
-            fill(states["table"], chain[Curves].curves[0])
+            states["table"] = chain[Curves].curves[0].table
         else:
             states["offset"] = states["drift"] = states["error"] = 0
         return 0

@@ -6,11 +6,11 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from streambss.numerics import Floats, Samples, Signal
+from streambss.numerics import Floats, Index, Samples, Signal
 from streambss.numerics.batch import Batch
 from streambss.numerics.cells import Cells
 from streambss.numerics.compiled import Record, Records, bare_kernel
-from streambss.numerics.curve import MAX_KNOTS, Curve, locate
+from streambss.numerics.curve import MAX_KNOTS, Curve, Table, locate
 from streambss.numerics.histogram import gaussianizer
 from streambss.stages.base import (
     CHUNK,
@@ -29,46 +29,34 @@ from streambss.stages.chain import Chain
 from streambss.stages.spline import Spline
 
 
-class Table(Record):
-    straight: int
-    edges: Annotated[Floats, MAX_KNOTS - 1]
-    intercepts: Annotated[Floats, MAX_KNOTS - 1]
-    slopes: Annotated[Floats, MAX_KNOTS - 1]
-    cells: Annotated[Floats, CHUNK // 2]  # scratch, for as many 32-bit integers as a chunk has frames
-
-
 @bare_kernel
-def bend(table: Table, x: Floats, spread: Floats) -> None:
-    """Put `x` through the curve in place, and stretch `spread` by its slope."""
-    cells = table.cells[:].view(np.uint32)
-    if table.straight:
+def bend(table: Table, x: Floats, spread: Floats, cells: Index) -> None:
+    """Put `x` through the curve in place, and stretch `spread` by its slope. `cells` is room to work in."""
+    if table.count == 1:
+        intercept, slope = table.intercepts[0], table.slopes[0]
         for i in range(len(x)):
-            cells[i] = 0
-    else:
-        locate(x, table.edges[:], cells)
+            x[i] = intercept + slope * x[i]
+        for i in range(len(spread)):
+            spread[i] *= slope
+        return
+    locate(table, x, cells)
     for i in range(len(x)):
         x[i] = table.intercepts[cells[i]] + table.slopes[cells[i]] * x[i]
     for i in range(len(spread)):
         spread[i] *= table.slopes[cells[i]]
 
 
-def fill(table: Records, curve: Curve) -> None:
-    slopes = curve.slopes
-    table["straight"], table["edges"] = len(slopes) == 1, curve.edges
-    table["slopes"][..., : len(slopes)] = slopes
-    table["intercepts"][..., : len(slopes)] = curve.values[:-1] - slopes * curve.knots[:-1]
-
-
 class _State(Record):
     table: Table
     uncertain: int  # whether an earlier stage has given the samples a spread
+    cells: Annotated[Index, CHUNK]
 
 
 @bare_kernel
 def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
     for channel in range(len(states)):
-        state = states[channel]
-        bend(state.table, signals[channel, VALUE, :frames], signals[channel, SPREAD, : frames * state.uncertain])
+        state, rows = states[channel], signals[channel]
+        bend(state.table, rows[VALUE, :frames], rows[SPREAD, : frames * state.uncertain], state.cells[:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +97,7 @@ class Curves(Stage):
 
     def load(self, states: Records, chain: Chain, latency: int) -> int:
         for channel, curve in enumerate(self.curves):
-            fill(states["table"][channel : channel + 1], curve)
+            states["table"][channel] = curve.table[0]
         states["uncertain"] = chain.stages[0] is not self
         return 0
 

@@ -6,10 +6,10 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from streambss.numerics import Floats, Samples
+from streambss.numerics import Floats, Index, Samples
 from streambss.numerics.batch import Batch
 from streambss.numerics.compiled import Record, Records, ordered_kernel
-from streambss.numerics.curve import MAX_KNOTS, locate
+from streambss.numerics.curve import MAX_KNOTS, Table, locate, tabulated
 from streambss.numerics.envelope import Envelope, joined, parted
 from streambss.stages.base import CHUNK, VALUE, Saved, Stage, numbers, require
 from streambss.stages.chain import Chain
@@ -20,28 +20,23 @@ class _State(Record):
 
     bends: int
     centre: float
-    edges: Annotated[Floats, MAX_KNOTS - 1]
-    intercepts: Annotated[Floats, MAX_KNOTS - 1]
-    slopes: Annotated[Floats, MAX_KNOTS - 1]
-    scratch: Annotated[Floats, CHUNK]
+    table: Table
+    powers: Annotated[Floats, CHUNK]
+    cells: Annotated[Index, CHUNK]
 
 
 @ordered_kernel(fuses=False)
 def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
     for first in range(0, len(states), 2):
-        real, imaginary, x, y = states[first], states[first + 1], signals[first, VALUE], signals[first + 1, VALUE]
-        if not real.bends:
+        state, x, y = states[first], signals[first, VALUE], signals[first + 1, VALUE]
+        if not state.bends:
             continue
-        powers, cells, left, down = (
-            real.scratch[:frames],
-            imaginary.scratch[:].view(np.uint32),
-            real.centre,
-            imaginary.centre,
-        )
+        real, imaginary, left, down = state.table, states[first + 1].table, state.centre, states[first + 1].centre
+        powers, cells = state.powers[:frames], state.cells[:]
         for i in range(frames):
             x[i], y[i] = x[i] - left, y[i] - down
             powers[i] = x[i] * x[i] + y[i] * y[i]
-        locate(powers, real.edges[:], cells)
+        locate(real, powers, cells)
         for i in range(frames):
             a = real.intercepts[cells[i]] + real.slopes[cells[i]] * powers[i]
             b = imaginary.intercepts[cells[i]] + imaginary.slopes[cells[i]] * powers[i]
@@ -64,15 +59,10 @@ class EnvelopeGain(Stage):
 
     def load(self, states: Records, chain: Chain, latency: int) -> int:
         powers, gains = self.envelope.powers, self.envelope.gains
-        powers, gains = np.r_[-1, powers], np.r_[gains[0], gains]  # a flat cell at each end
-        slopes = np.append(np.diff(gains) / np.diff(powers), 0)
-        states["bends"], states["centre"], states["edges"] = not self.is_identity, parted(self.envelope.centre), np.inf
-        for name, values in (
-            ("edges", powers),
-            ("slopes", parted(slopes)),
-            ("intercepts", parted(gains - slopes * powers)),
-        ):
-            states[name][:, : len(powers)] = values
+        beyond = powers[-1] / 8  # a flat cell at each end
+        powers, gains = np.r_[-beyond, powers, powers[-1] + beyond], np.r_[gains[0], gains, gains[-1]]
+        states["bends"], states["centre"] = not self.is_identity, parted(self.envelope.centre)
+        states["table"] = np.concatenate([tabulated(powers, part) for part in parted(gains)])
         return 0
 
     def saved(self, channel: int) -> Saved:

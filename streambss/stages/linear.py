@@ -12,7 +12,7 @@ import numpy as np
 
 from streambss.numerics import Floats, Integers, Samples, Signal
 from streambss.numerics.batch import Batch
-from streambss.numerics.compiled import bare_kernel
+from streambss.numerics.compiled import bare_kernel, inlined
 from streambss.stages.base import Stage, Stiffness, Term
 
 BLOCK = 2048  # frames that stay in the first-level cache, and whose float32 sum loses nothing that matters
@@ -118,11 +118,18 @@ class Weights(Term):
 def _combine(weights: Floats, flat: Signal, offsets: Integers, out: Signal) -> None:
     for start in range(0, out.shape[1], BLOCK):
         for i in range(len(out)):
-            block = out[i, start : start + BLOCK]
-            for k in range(len(offsets)):
-                weight, row = np.float32(weights[i, k]), flat[offsets[k] + start :]
-                for n in range(len(block)):
-                    block[n] += weight * row[n]
+            block, rows = out[i, start : start + BLOCK], flat[start:]
+            for k in range(0, len(offsets), 4):  # four rows a pass quarter the stores
+                (a, one), (b, two) = _weighted(weights[i], offsets, k), _weighted(weights[i], offsets, k + 1)
+                (c, three), (d, four) = _weighted(weights[i], offsets, k + 2), _weighted(weights[i], offsets, k + 3)
+                for n in range(np.uint64(len(block))):
+                    block[n] += a * rows[one + n] + b * rows[two + n] + c * rows[three + n] + d * rows[four + n]
+
+
+@inlined
+def _weighted(weights: Floats, offsets: Integers, k: int) -> tuple[np.float32, np.uint64]:
+    """A row's weight and offset. One past the last has no weight."""
+    return (np.float32(weights[k]), np.uint64(offsets[k])) if k < len(offsets) else (np.float32(0), np.uint64(0))
 
 
 @bare_kernel

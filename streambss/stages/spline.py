@@ -1,12 +1,13 @@
 """A rising curve with few parameters: the log of its slope is a quadratic spline."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from streambss.numerics import Floats, Signal
-from streambss.numerics.cells import Cells, Index
-from streambss.numerics.compiled import bare_kernel
+from streambss.numerics import Floats, Index, Signal
+from streambss.numerics.cells import Cells
+from streambss.numerics.compiled import kernel
 from streambss.numerics.curve import Curve
 from streambss.stages.base import Stiffness
 
@@ -16,11 +17,24 @@ CONCAVITY = 0.3  # the share of the log Jacobian's curvature that a source's own
 _NEIGHBOURS = np.linspace(-0.3, 0.3, 6)[:, None]  # standard deviations over which a density is judged
 _BLUR = np.hanning(15)[1:-1]  # cells over which a slope is judged
 
+u64 = np.uint64  # an index that cannot count from the end
+
 
 def basis(places: Floats, size: int) -> Floats:
     """`size` quadratic B-splines, evenly spread from 0 to 1, at each of `places`: (places, size)."""
     distance = np.abs(places[:, None] * (size - 2) + 0.5 - np.arange(size))
     return np.asarray((np.maximum(1.5 - distance, 0) ** 2 - 3 * np.maximum(0.5 - distance, 0) ** 2) / 2)
+
+
+class Partials(NamedTuple):
+    """How a curve moves with each coefficient. Only three of them, from `firsts` on, change the slope of a cell."""
+
+    values: Floats
+    """(knots, coefficients)"""
+    log_slopes: Floats
+    """(cells, coefficients)"""
+    rises: Floats
+    firsts: Index
 
 
 class Spline:
@@ -35,11 +49,12 @@ class Spline:
         table = np.append(0, self._runs.cumsum()) if curve.is_identity else curve.extended()(knots)
         deviation = np.sqrt(self._masses @ (table - self._masses @ table) ** 2)
         rises = np.maximum(np.diff(table) / deviation, 1e-5 / len(table))
-        self._basis = basis(_places(shares, self._runs, rises, stiffness.tails), stiffness.coefficients)
+        places, size = _places(shares, self._runs, rises, stiffness.tails), stiffness.coefficients
+        self._basis, self._firsts = basis(places, size), np.minimum(places * (size - 2), size - 3).astype(np.uint32)
 
         weighted = (self._counts + 0.05)[:, None] * self._basis
         self._gram = weighted.T @ self._basis
-        steps = np.diff(np.eye(stiffness.coefficients), axis=0)
+        steps = np.diff(np.eye(size), axis=0)
         fitted = np.linalg.solve(self._gram + 0.1 * steps.T @ steps, np.log(rises / self._runs) @ weighted)
         self.coefficients = fitted + np.log(deviation * rises.sum() / (self._runs @ np.exp(self._basis @ fitted)))
 
@@ -52,7 +67,7 @@ class Spline:
         self.coefficients, self._log_slopes = coefficients, self._basis @ coefficients
         self._rises = self._runs * np.exp(self._log_slopes)
         self._values = self._table(self._rises)
-        vars(self).pop("_tables", None)
+        vars(self).pop("_partials", None)
 
     def forward(self, x: Floats | None, weights: Signal, out: Signal) -> float:
         """Fill `out` from `x`, or from the same samples as before. Gives the sum of the log slope."""
@@ -72,9 +87,10 @@ class Spline:
         """A cell's rise lifts all the samples above it, and its own by their places in it."""
         untied = self._frames / pieces * self._untied @ self._basis
         if pieces > 1:
-            sums = np.zeros((pieces, len(untied)), np.float32)
-            _sum_tangents(self._cells.index, self._cells.part, self._weights, score, self._tables, sums)
-            return np.asarray(sums - untied)
+            return (
+                _sum_tangents(self._cells.index, self._cells.part, self._weights, score, self._partials, pieces)
+                - untied
+            )
         plain, placed = self._cells.sums(score)
         lifted = plain.sum() * self._below - plain.cumsum() + placed
         return np.asarray((lifted * self._rises - self._counts) @ self._basis - untied)[None]
@@ -85,16 +101,16 @@ class Spline:
 
     def tangents(self, earlier: Signal, segments: int) -> tuple[Signal, Floats]:
         """The output's, by the parameters of `earlier` and then its own; and each segment's Jacobian's curvature."""
-        cells, tables = self._cells, self._tables
-        moves, tilts = np.empty((2, len(earlier), earlier.shape[1] + len(self.prior)), np.float32)
-        slopes, bends = self._derivatives()
-        _tangents(cells.index, cells.part, self._weights, earlier, slopes, bends, tables, moves, tilts)
-        tilts, weights = tilts.reshape(segments, -1, tilts.shape[1]), self._weights.reshape(segments, 1, -1)
-        sums = weights @ tilts
-        return moves, CONCAVITY * (tilts.mT @ tilts - sums.mT @ sums / (weights.sum(2, keepdims=True) + 1e-9))
+        cells, weights = self._cells, self._weights
+        moves = np.zeros((len(self._values), earlier.shape[1] + len(self.prior)), np.float32)
+        moves[:, earlier.shape[1] :] = self._partials.values
+        moves = moves.take(cells.index, 0)
+        # Only an earlier stage needs these.
+        derivatives = self._derivatives() if earlier.shape[1] else np.zeros((2, len(self._rises)))
+        return moves, _tangents(cells.index, cells.part, weights, earlier, derivatives, self._partials, moves, segments)
 
     def hessian(self, information: float, visible: float) -> Floats:
-        moves = self._table(self._rises[:, None] * self._basis)
+        moves = self._partials.values
         squares = self._frames * (self._masses * moves.T) @ moves
         return np.asarray(visible * (information * squares + self._gram) + self.prior)
 
@@ -105,10 +121,8 @@ class Spline:
         return np.asarray(values - self._masses @ values)
 
     @cached_property
-    def _tables(self) -> Signal:
-        """By each coefficient, in each cell: the derivative of its first value, its rise and its log slope."""
-        own = self._rises[:, None] * self._basis
-        return np.array([self._table(own)[:-1], own, self._basis], np.float32)
+    def _partials(self) -> Partials:
+        return Partials(self._table(self._rises[:, None] * self._basis), self._basis, self._rises, self._firsts)
 
     def _derivatives(self) -> Floats:
         """In each cell, of the output and of the log slope by the input."""
@@ -117,36 +131,59 @@ class Spline:
         return np.array([self._rises / runs, bends])
 
 
-@bare_kernel
-def _sum_tangents(index: Index, part: Signal, usable: Signal, score: Signal, tables: Signal, sums: Signal) -> None:
-    length = len(index) // len(sums)
-    for piece in range(len(sums)):
-        total = sums[piece]
-        for n in range(piece * length, (piece + 1) * length):
-            values, rises, tilts = tables[0, index[n]], tables[1, index[n]], tables[2, index[n]]
-            for j in range(len(total)):
-                total[j] += score[n] * (values[j] + part[n] * rises[j]) - usable[n] * tilts[j]
+@kernel
+def _sum_tangents(index: Index, part: Signal, usable: Signal, score: Signal, by: Partials, pieces: int) -> Floats:
+    """The coefficients before a sample's own three lift it by all their rise, and those after them not at all."""
+    values, log_slopes, rises, firsts = by
+    length, size, lowest, highest = len(index) // pieces, values.shape[1], values[0], values[-1]
+    sums, entering = np.zeros((pieces, size)), np.zeros(size)
+    for piece in range(pieces):
+        for n in range(u64(piece * length), u64((piece + 1) * length)):
+            cell = index[n]
+            tilt = score[n] * part[n] * rises[cell] - usable[n]
+            entering[firsts[cell]] += score[n]
+            for k in range(3):
+                j = u64(firsts[cell] + k)
+                sums[piece, j] += score[n] * (values[cell, j] - lowest[j]) + tilt * log_slopes[cell, j]
+        above = 0.0
+        for j in range(size - 1, -1, -1):
+            sums[piece, j] += above * (highest[j] - lowest[j])
+            above, entering[j] = above + entering[j], 0
+        for j in range(size):
+            sums[piece, j] += above * lowest[j]
+    return sums
 
 
-@bare_kernel
+@kernel
 def _tangents(
-    index: Index,
-    part: Signal,
-    usable: Signal,
-    earlier: Signal,
-    slopes: Floats,
-    bends: Floats,
-    tables: Signal,
-    moves: Signal,
-    tilts: Signal,
-) -> None:
-    count = earlier.shape[1]
-    for n in range(len(index)):
-        cell, move, tilt = index[n], moves[n, count:], tilts[n, count:]
-        for j in range(count):
-            moves[n, j], tilts[n, j] = slopes[cell] * earlier[n, j], usable[n] * bends[cell] * earlier[n, j]
-        for j in range(len(move)):
-            move[j], tilt[j] = tables[0, cell, j] + part[n] * tables[1, cell, j], usable[n] * tables[2, cell, j]
+    index: Index, part: Signal, usable: Signal, earlier: Signal, along: Floats, by: Partials, moves: Signal, pieces: int
+) -> Floats:
+    """Complete `moves`, which hold those of each cell's first value. Gives the scatter of those of the log slope."""
+    _, log_slopes, rises, firsts = by
+    count, size, length = earlier.shape[1], moves.shape[1], len(index) // pieces
+    scatters, sums = np.zeros((pieces, size, size)), np.empty(size)
+    for piece in range(pieces):
+        scatter, total, sums[:] = scatters[piece], 1e-9, 0
+        for n in range(u64(piece * length), u64((piece + 1) * length)):
+            cell, square, total = index[n], usable[n] * usable[n], total + usable[n]
+            first, bend = firsts[cell], along[1, cell]
+            for k in range(3):
+                tilt, row = log_slopes[cell, u64(first + k)], u64(count + first + k)
+                moves[n, row] += part[n] * rises[cell] * tilt
+                sums[row] += square * tilt
+                for j in range(k + 1):
+                    scatter[row, u64(count + first + j)] += square * tilt * log_slopes[cell, u64(first + j)]
+            for i in range(count):
+                moves[n, i], tilt = along[0, cell] * earlier[n, i], square * bend * earlier[n, i]
+                sums[i] += tilt
+                for j in range(i + 1):
+                    scatter[i, j] += tilt * bend * earlier[n, j]
+                for k in range(3):
+                    scatter[count + first + k, i] += tilt * log_slopes[cell, first + k]
+        for i in range(size):
+            for j in range(i + 1):
+                scatter[i, j] = scatter[j, i] = CONCAVITY * (scatter[i, j] - sums[i] * sums[j] / total)
+    return scatters
 
 
 def _untying(cells: Cells, weights: Signal, shares: Floats, rises: Floats) -> Floats:
