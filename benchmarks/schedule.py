@@ -14,13 +14,13 @@ from scipy import optimize
 
 from streambss.path.rebuild import lookahead, rebuilders, schedule
 
-LEVELS = 3, 5, 7, 10, 10, 15, 20  # dB of SDR at the input
+LEVELS = 3, 5, 7, 10, 10, 15, 20, 20  # dB of SDR at the input
 SECONDS = {"AFRESH": 1.4, "ONWARD": 0.4}
 LATENCIES = {"AFRESH": [None], "ONWARD": [0.009, 0.009, 0.049]}
 NUDGES = {"log": 0.25, "momentum": 0.012, "step": 0.07, "tilt": 0.1, "push": 0.1, "": 0.07}
 TRIALS = 12  # a round
 PACE = 0.3  # of a nudge, in the first round
-TELLING = 1.5  # dB: no trial counts for more, since a repair may tip into another minimum
+TELLING = 2.5  # dB: no trial counts for more, since a repair may tip into another minimum
 
 
 def unpacked(name, figures):

@@ -129,7 +129,7 @@ def _make_room(leader: Level, most: float, mended: bool) -> None:
     if mended and leader.held < min(most, leader.target):
         most = leader.target = leader.held
     elif most < leader.target:
-        most = leader.target = most / leader.reserve if leader.target == leader.top else most
+        most = leader.target = most / leader.reserve
     if most < leader.gain:
         leader.owed = max(leader.owed, leader.gain - most)
         leader.haste = max(leader.haste, leader.owed / max(1, leader.notice))

@@ -23,6 +23,8 @@ class Schedule(NamedTuple):
     """The exponent of the share of a frame's samples that are clipped,"""
     floor_by_power: Knots
     """of the frame's power,"""
+    floor_by_width: Knots
+    """of the bandwidth that stood above the floor in the frame's last sweep,"""
     floor_by_frame: Knots
     """and of its duration."""
     tilt: Knots
@@ -34,7 +36,7 @@ class Schedule(NamedTuple):
     push_by_power: Knots
     """of the frame's power,"""
     push_by_width: Knots
-    """of the bandwidth that stands above the floor, since a few partials leave little in doubt,"""
+    """of that bandwidth, since a few partials leave little in doubt,"""
     push_by_frame: Knots
     """and of its duration."""
     step: Knots
@@ -44,19 +46,20 @@ class Schedule(NamedTuple):
 
 
 AFRESH = Schedule(
-    log_floor=(0.49, -1.68, -4.34, -8.06, -11.94),
-    floor_by_share=(0.48, 0.77),
-    floor_by_power=(0.03, 0.85),
-    floor_by_frame=(-0.07, 0.74),
-    tilt=(0.53, -0.11),
-    log_push=(-4.93, -7.17, -9.41, -11.31, -13.62),
-    push_by_rest=(-0.84, -0.84),
-    push_by_power=(0.23, 0.88, 1.74),
-    push_by_width=(0.83, 0.21, -0.54),
-    push_by_frame=(-0.23, 0.2),
-    step=(1.33, 1.73, 2.15),
-    momentum=(0.899, 0.868, 0.899, 0.893, 0.959),
-    log_memory=(-3.28,),
+    log_floor=(0.47, -1.92, -4.54, -7.97, -11.89),
+    floor_by_share=(0.44, 0.76),
+    floor_by_power=(0.16, 0.85),
+    floor_by_width=(-0.43, -0.52),
+    floor_by_frame=(-0.05, 0.7),
+    tilt=(0.48, -0.14),
+    log_push=(-6.39, -8.58, -10.82, -12.51, -15.27),
+    push_by_rest=(-2.02, -2.12),
+    push_by_power=(0.2, 0.83, 1.64),
+    push_by_width=(0.77, 0.15, -0.61),
+    push_by_frame=(-0.19, 0.19),
+    step=(1.37, 1.63, 2.25),
+    momentum=(0.887, 0.878, 0.887, 0.887, 0.961),
+    log_memory=(-3.32,),
 )
 """For a file's passage, which starts from its clipped samples."""
 
@@ -64,11 +67,12 @@ ONWARD = Schedule(
     log_floor=(0.85, -1.21, -3.0, -5.18, -9.07),
     floor_by_share=(0.46, 0.94),
     floor_by_power=(0.1, 1.06),
+    floor_by_width=(-0.2, 0.2),
     floor_by_frame=(-0.05, 0.48),
     tilt=(0.0,),
-    log_push=(-3.17, -5.17, -7.43, -8.89, -11.69),
-    push_by_rest=(-0.58, -0.79),
-    push_by_power=(0.18, 0.8, 2.04),
+    log_push=(-3.97, -5.97, -8.23, -9.69, -12.49),
+    push_by_rest=(-1.58, -1.79),
+    push_by_power=(0.18, 0.8, 1.54),
     push_by_width=(0.8, 0.37, -0.59),
     push_by_frame=(0.0, -0.1),
     step=(0.77, 1.43, 2.03),
@@ -82,6 +86,7 @@ class Sweep(Record):
     log_floor: float
     floor_by_share: float
     floor_by_power: float
+    floor_by_width: float
     tilt: float
     log_push: float
     push_by_rest: float

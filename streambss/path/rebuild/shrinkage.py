@@ -49,6 +49,8 @@ class Stretch(NamedTuple):
     """(frames, bins), with an empty frame at each end."""
     share: Singles
     """Of each frame's samples that are clipped."""
+    width: Singles
+    """The log of the share of each frame's bins that its last sweep spared, over the usual share."""
     floor: Singles
     """Of each hop, in this sweep."""
     push: Singles
@@ -72,11 +74,12 @@ def stretch(rate: float, frame: float, length: int, schedule: Schedule, count: i
     hops, transform = -(-length // hop), windowed(HOPS * hop)
     bins = transform.fold.shape[1]
     value, anchor, side, variance, result, ahead, slope = aligned((7, hops * hop + 2 * bins))
-    share, floor, push = aligned((3, hops))
+    share, width, floor, push = aligned((4, hops))
     return Stretch(
         *(value, anchor, side, variance, result, ahead, slope),
         power=aligned((hops - HOPS + 3, bins)),
         share=share,
+        width=width,
         floor=floor,
         push=push,
         doubtful=np.zeros(hops, bool),
@@ -126,7 +129,7 @@ def start(s: Stretch) -> None:
             share, side, window = f32(0), s.side[frame * s.hop :], s.transform.window
             for n in range(HOPS * s.hop):
                 share += (side[n] * window[n]) ** 2
-            s.share[frame] = share
+            s.share[frame], s.width[frame] = share, 0
 
 
 @bare_kernel
@@ -137,10 +140,10 @@ def sweep(s: Stretch, index: int) -> None:
         if _any(s.doubtful, frame, frame + HOPS):
             power, share = np.log(min(_measure(s, frame), MOST_POWER) + LEAST_POWER), s.share[frame]
             floor = rule.log_floor + rule.floor_by_share * np.log(share + LEAST_SHARE) + rule.floor_by_power * power
-            floor = np.exp(floor)
-            width = np.log(_keep_weak_bins(s, frame, f32(floor), rule) / USUAL_WIDTH + LEAST_WIDTH)
+            floor = np.exp(floor + rule.floor_by_width * s.width[frame])
+            s.width[frame] = np.log(_keep_weak_bins(s, frame, f32(floor), rule) / USUAL_WIDTH + LEAST_WIDTH)
             push = rule.log_push + rule.push_by_rest * np.log(1 + LEAST_REST - share) + rule.push_by_power * power
-            push = np.exp(push + rule.push_by_width * width)
+            push = np.exp(push + rule.push_by_width * s.width[frame])
             synthesise(s.transform, s.slope[frame * s.hop :])
             for hop in range(frame, frame + HOPS):
                 s.floor[hop] += floor / 2
