@@ -1,5 +1,6 @@
 """The streaming block."""
 
+import gc
 import sys
 from copy import deepcopy
 from dataclasses import replace
@@ -56,7 +57,8 @@ class Inverter(Engine):
         self._background: Background | None = None
         if background:
             self.warm_up()
-            self._background = Background(self._path.window)
+            gc.collect()  # now, since all that numba has loaded makes a full collection due, and it takes 60 ms
+            self._background = Background(self._path)
 
     @property
     def latency(self) -> int:
@@ -65,7 +67,7 @@ class Inverter(Engine):
 
     def process(self, block: ArrayLike) -> Samples:
         """Restore `block`, of shape `(frames,)` or `(frames, channels)`, and return as many frames."""
-        channels, iq = self.settings.channels, self.settings.iq
+        channels, iq, path = self.settings.channels, self.settings.iq, self._path
         # In small blocks the checks cost more than the signal path, so the usual case takes the fewest.
         samples: Samples = block if type(block) is np.ndarray else as_floats(block, channels, iq)
         shape, kind = samples.shape, samples.dtype
@@ -73,16 +75,16 @@ class Inverter(Engine):
         if iq or not (usual and (channels == 1 if len(shape) == 1 else shape[1:] == (channels,))):
             samples = as_floats(samples, channels, iq)
             shape, kind = samples.shape, samples.dtype
-        self._last = out = np.empty(shape, kind)
+        path.in_block, self._last = True, (out := np.empty(shape, kind))
         source, sink = (samples, out) if len(shape) == 1 and not iq else (flat(samples), flat(out))
         end = self._count + shape[0]
         while (due := self._due) < end:
-            size = max(0, due - self._count) * self._path.channels
-            self._path.process(source[:size], sink[:size])
+            size = max(0, due - self._count) * path.channels
+            path.process(source[:size], sink[:size])
             source, sink, self._count = source[size:], sink[size:], max(due, self._count)
             self._attend()
-        self._path.process(source, sink)
-        self._count = end
+        path.process(source, sink)
+        path.in_block, self._count = False, end
         return out
 
     def flush(self) -> Samples:

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import gc
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 import streambss
 from streambss import Inverter, SettingError, SignalError, recordings, simulate
+from streambss.gil import giving_way
 from streambss.learn.learner import Learner
 from streambss.score import sdr
 
@@ -259,16 +261,20 @@ for options in [{{}}] + [{{"update": "sfd"}}] * ("{model}" != "curve"):
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_the_heap_is_frozen_whatever_the_interpreter_has_frozen_already():
-    script = """
-import gc
-gc.freeze()
-before = gc.get_freeze_count()
-import streambss
-streambss.Inverter("wiener", rate=8000, background=True).close()
-assert gc.get_freeze_count() > before + 10_000
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
+def test_a_background_learner_leaves_the_settings_of_the_process_alone():
+    before = sys.getswitchinterval(), gc.get_freeze_count(), sys.getprofile()
+    with inverter_for("wiener", background=True) as inverter:
+        inverter.process(distorted("wiener"))
+        assert (sys.getswitchinterval(), gc.get_freeze_count(), sys.getprofile()) == before
+
+
+def test_a_thread_that_gives_way_pauses_while_a_block_is_under_way_but_not_for_ever():
+    asked = []
+    with giving_way(lambda: asked.append(True) or True):
+        total = sum(abs(n) for n in range(5000))
+    assert total == 4999 * 2500
+    assert len(asked) > 1
+    assert sys.getprofile() is None
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,6 +1,5 @@
 """`streambss run`. The runner works in a thread, and this one minds signals, keys and the screen."""
 
-import gc
 import signal
 import sys
 import time
@@ -13,6 +12,7 @@ from streambss.command.output import Exit, announce_compiling, complain, on_sign
 from streambss.command.screen import Screen
 from streambss.endpoints.base import in_thread
 from streambss.errors import StreambssError
+from streambss.gil import giving_way
 from streambss.inverter import Inverter
 from streambss.runner import Interrupted, Plan, Runner, Stats
 from streambss.settings import Options
@@ -25,7 +25,6 @@ def run(source: str, sink: str, plan: Plan, options: Options, quiet: bool) -> Ex
     on_signals(signal.default_int_handler)
     announce_compiling()
     runner = Runner(source, sink, plan, **options)
-    gc.freeze()  # a full collection over all that numba has loaded would outlast many blocks
     error = _Attendant(runner, quiet).attend()
     stats = runner.stats()
     if error is None or (stats.input.frames and not runner.source.rewindable):
@@ -65,6 +64,7 @@ class _Attendant:
             steerable = isinstance(runner.engine, Inverter) and sys.stdin is not None and sys.stdin.isatty()
             keys = stack.enter_context(keyboard()) if steerable else str
             in_thread(work, "runner")
+            stack.enter_context(giving_way())
             while not wait([done], TICK_SECONDS).done:
                 for key in keys():
                     self._obey(key)

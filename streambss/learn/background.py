@@ -1,38 +1,25 @@
 """Runs the learner in a thread of its own, so that the signal never waits for it."""
 
-import gc
 import logging
-import sys
 import threading
 import weakref
-from collections.abc import Callable
-from functools import cache
+from contextlib import nullcontext
 from queue import SimpleQueue
 
+from streambss.gil import giving_way
 from streambss.learn.learner import Learner
 from streambss.numerics.window import Window
+from streambss.path.signal_path import SignalPath
 from streambss.stages.base import CHUNK
 
-# Python lets a thread keep the GIL for 5 ms by default, which is two blocks of 128 frames at 48 kHz.
-SWITCH_SECONDS = 0.0002
-
 log = logging.getLogger("streambss")
-
-
-@cache
-def _freeze() -> None:
-    """Once, since a full collection of all that numba has loaded would hold the GIL for 60 ms."""
-    gc.collect()
-    gc.freeze()
 
 
 class Background:
     """Holds at most one request. While it is busy, the signal goes on with the inverse that it has."""
 
-    def __init__(self, window: Callable[[], Window]) -> None:
-        sys.setswitchinterval(min(sys.getswitchinterval(), SWITCH_SECONDS))
-        _freeze()
-        self._work = _Work(window)
+    def __init__(self, path: SignalPath) -> None:
+        self._work = _Work(path)
         self._thread = threading.Thread(target=self._work.serve, name="streambss learner", daemon=True)
         self._thread.start()
         self._stop = weakref.finalize(self, self._work.requests.put, None)
@@ -47,6 +34,7 @@ class Background:
         return self._work.failure
 
     def ask(self, learner: Learner, wait: bool) -> None:
+        self._work.awaited = wait
         if not self.busy and learner is not self._work.failed and self._stop.alive:
             self._work.idle.clear()
             self._work.requests.put(learner)
@@ -61,8 +49,8 @@ class Background:
 class _Work:
     """The thread's side. It holds no reference to `Background`, so dropping that ends the thread."""
 
-    def __init__(self, window: Callable[[], Window]) -> None:
-        self.window = window
+    def __init__(self, path: SignalPath) -> None:
+        self.path, self.awaited = path, False
         self.requests: SimpleQueue[Learner | None] = SimpleQueue()
         self.idle = threading.Event()
         self.idle.set()
@@ -72,7 +60,8 @@ class _Work:
     def serve(self) -> None:
         while learner := self.requests.get():
             try:
-                learner.learn(self._snapshot())
+                with nullcontext() if self.awaited else giving_way(lambda: self.path.in_block and not self.awaited):
+                    learner.learn(self._snapshot())
                 self.failure = None
             except Exception as error:
                 log.exception("the learner failed; the last inverse stays")
@@ -81,7 +70,7 @@ class _Work:
 
     def _snapshot(self) -> Window:
         """A copy of the window, less the oldest frames, which the signal may have overwritten meanwhile."""
-        live = self.window()
+        live = self.path.window()
         ring = live.ring.copy()
-        overwritten = self.window().count - live.count + CHUNK
+        overwritten = self.path.window().count - live.count + CHUNK
         return Window(ring, live.count, max(0, min(live.held, ring.shape[1] - overwritten)))

@@ -52,14 +52,15 @@ class Learner:
 
     def learn(self, window: Window, final: bool = False, mapper: Mapper = map) -> None:
         """Run the trackers that are due, or all if `final`. `mapper` may run them side by side."""
-        findings, own = list(self.findings), window.after(self._origin)
+        before, findings, own = self.findings, list(self.findings), window.after(self._origin)
 
         def run(index: int) -> None:
             found = self._trackers[index].learn(own.select(self._groups[index]), final)
             findings[index] = self._scopes[index].narrowed(found)
+            self.findings = tuple(findings)  # so that a live path takes up each as it comes, not all in one block
 
         list(mapper(run, [index for index, each in enumerate(self._trackers) if final or each.due <= own.count]))
-        self._record(window.count, findings)
+        self._record(window.count, before, findings)
 
     def catch_up(self, window: Window, mapper: Mapper) -> Iterator[None]:
         """Run each tracker at every frame at which it fell due, as a stream would have. Yields after each finding.
@@ -75,11 +76,12 @@ class Learner:
 
         list(mapper(run, range(len(self._trackers))))
         for due, index, found in sorted(steps, key=lambda step: step[:2]):
-            self._record(self._origin + due, [*self.findings[:index], found, *self.findings[index + 1 :]])
+            before = self.findings
+            self._record(self._origin + due, before, [*before[:index], found, *before[index + 1 :]])
             yield
 
-    def _record(self, frame: int, findings: list[Finding]) -> None:
-        pairs = [(old.chain, new.chain) for old, new in zip(self.findings, findings, strict=True)]
+    def _record(self, frame: int, before: Sequence[Finding], findings: list[Finding]) -> None:
+        pairs = [(old.chain, new.chain) for old, new in zip(before, findings, strict=True)]
         moves = [
             each
             for old, new in pairs

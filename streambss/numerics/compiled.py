@@ -51,6 +51,11 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(inline="always")(function))
 
 
+def resident(shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """Zeros whose pages are mapped at once. Those of `np.zeros` are at their first use, which would stall a block."""
+    return np.full(shape, 0.0)
+
+
 class Record:
     """What a kernel keeps between calls. A subclass's annotations give both its static type and its `dtype`.
 

@@ -30,7 +30,7 @@ class Curve:
     def identity(cls) -> Self:
         return cls(np.array([-1.0, 1.0]), np.array([-1.0, 1.0]))
 
-    @property
+    @cached_property
     def is_identity(self) -> bool:
         return np.array_equal(self.knots, self.values)
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 
 from streambss.numerics import Floats
-from streambss.numerics.compiled import Record, bare_kernel
+from streambss.numerics.compiled import Record, bare_kernel, resident
 from streambss.stages.base import CHANGE, HEARD, UNDONE, VALUE
 from streambss.stages.chain import Chain
 from streambss.stages.curves import Curves
@@ -38,7 +38,7 @@ class _State(Record):
 class Colour:
     def __init__(self, channels: int, delay: int, fade: int) -> None:
         """The rebuilder hands its result on `delay` frames late, so chains, a `fade` apart, wait their turn."""
-        self._states, self._rings = np.zeros(channels, _State.dtype), np.zeros((channels, 2, 1 << delay.bit_length()))
+        self._states, self._rings = np.zeros(channels, _State.dtype), resident((channels, 2, 1 << delay.bit_length()))
         self._states["delay"], self._states["rest"] = delay, np.nan
         self._turns = np.zeros((channels, delay // fade + 3), _Turn.dtype)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streambss.numerics import Floats, Mapper, Samples
+from streambss.numerics.compiled import resident
 from streambss.numerics.window import Window
 from streambss.path import damage, fused
 from streambss.path.colour import Colour
@@ -29,15 +30,18 @@ RELEASE_FADES = 4  # the gain rises this much more slowly than a chain fades in
 class SignalPath:
     """Applies the installed chains to interleaved samples, and keeps the newest input for the learner."""
 
+    in_block = False
+    """Set by the caller while a block is under way, so that a background learner keeps off the GIL."""
+
     def __init__(self, settings: Settings, layout: Layout, regions: int = damage.STREAM_REGIONS) -> None:
         self.layout, self.channels, self._settings = layout, settings.width, settings
         delay = layout.ahead + layout.rebuild
-        self._ring = np.zeros((self.channels, 1 << (max(layout.memory, delay) + CHUNK - 1).bit_length()))
+        self._ring = resident((self.channels, 1 << (max(layout.memory, delay) + CHUNK - 1).bit_length()))
         self._regions = np.zeros((len(layout.kinds), regions + 1, 2))
         self._rebuilders = rebuilders(settings.rate, layout.rebuild, self.channels)
         self._lanes = np.zeros((2, self.channels), fused.lane(layout.stages))
         self._colour = Colour(self.channels, layout.rebuild, layout.fade) if Equaliser in layout.stages else None
-        self._signals = np.zeros((2, self.channels, len(ROWS) if self._colour else 2, CHUNK))
+        self._signals = resident((2, self.channels, len(ROWS) if self._colour else 2, CHUNK))
         guard, fader, watch, level = (self._lanes[NEW][name] for name in ("guard", "fader", "watch", "level"))
         watch["delay"], watch["gap"] = delay, np.clip(damage.GAP_SECONDS * settings.rate, *damage.GAP_FRAMES)
         guard["silence"] = max(SILENCE_FRAMES, SILENCE_SECONDS * settings.rate)
@@ -94,7 +98,8 @@ class SignalPath:
         if not any(chains):
             return
         layout, lanes, refill = self.layout, self._lanes[NEW], 0
-        self._lanes[OLD], fade = lanes, layout.fade if lanes["guard"]["count"][0] else 0
+        self._lanes[OLD].view(np.uint8)[:] = lanes.view(np.uint8)  # as bytes, since records are copied field by field
+        fade = layout.fade if lanes["guard"]["count"][0] else 0
         for channel, chain in enumerate(chains):
             if self._colour and chain:
                 self._colour.load(channel, chain, fade, anew=release[channel])

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
 from typing import cast
@@ -12,6 +13,7 @@ from streambss.endpoints.base import EndpointError, Sink, Source
 from streambss.endpoints.cards.device import Capture, Playback
 from streambss.endpoints.files.sink import PartialFile
 from streambss.errors import StreambssError
+from streambss.gil import giving_way
 from streambss.inverter import Inverter
 from streambss.numerics import Samples
 from streambss.offline import Restorer
@@ -64,7 +66,8 @@ class Flow:
         may_wait = self._plan.learner is None and self._source.messages and not (self._source.clocked or self._timed)
         self.stopwatch = timing.Stopwatch(inverter, may_wait)
         try:
-            (self._in_callback if self._duplex else self._in_turn)(self.stopwatch)
+            with giving_way() if self._source.clocked or (self._sink and self._sink.clocked) else nullcontext():
+                (self._in_callback if self._duplex else self._in_turn)(self.stopwatch)
         finally:
             self._source.close()
         if self.outlet.frames_in and self.latency:

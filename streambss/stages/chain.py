@@ -42,7 +42,10 @@ class Chain:
         return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)
 
     def find[S: Stage](self, kind: type[S]) -> S | None:
-        return next((stage for stage in self.stages if isinstance(stage, kind)), None)
+        for stage in self.stages:
+            if isinstance(stage, kind):
+                return stage
+        return None
 
     def __getitem__[S: Stage](self, kind: type[S]) -> S:
         stage = self.find(kind)

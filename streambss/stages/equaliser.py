@@ -136,8 +136,8 @@ class Equaliser(Stage):
     def fill(self, sections: Records) -> None:
         """Set the coefficients. What the integrators hold stays if they integrate as before."""
         high_pass, until = self.is_high_pass, self.until
-        if high_pass != sections["blocks"].any() or not self.order:
-            sections[["offset", "inner", "outer", "leak"]] = 0, 0, 0, FIRST_LEAK
+        if not self.order or high_pass != sections["blocks"].any():
+            sections["offset"], sections["inner"], sections["outer"], sections["leak"] = 0, 0, 0, FIRST_LEAK
         if not high_pass:
             sections["leak"] = until
         weights = (0, 0), (self.corner - until, 0), (2**0.5 * self.corner, self.corner**2)
