@@ -1,5 +1,7 @@
 """From what users hand over to what the signal path takes."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -32,6 +34,14 @@ def as_floats(block: ArrayLike, channels: int, iq: bool = False) -> Samples:
         return np.ascontiguousarray(samples, np.float64)  # no PCM is this wide: they are counts
     full_scale = 2.0 ** (8 * samples.itemsize - 1)
     return np.ascontiguousarray(samples / full_scale - (samples.dtype.kind == "u"), np.float32)
+
+
+def after(frames: int, blocks: Iterable[Samples]) -> Iterator[Samples]:
+    """`blocks` without their first `frames`."""
+    for block in blocks:
+        if len(block) > frames:
+            yield block[frames:]
+        frames = max(0, frames - len(block))
 
 
 def flat(block: Samples) -> Samples:

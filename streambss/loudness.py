@@ -9,6 +9,7 @@ import numpy as np
 lazy import av
 lazy from av.filter import Graph
 
+from streambss.blocks import after
 from streambss.numerics import Floats, Samples
 from streambss.path.level import MAX_NOTICE, hold_under, limiter
 from streambss.stages.base import CHUNK, VALUE
@@ -74,8 +75,11 @@ class Limiter:
 
     def process(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
         """The result is aligned with `blocks`, which are (frames, channels)."""
-        late, signals = self._notice, np.zeros((len(self._rests), 2, CHUNK))
-        for block in chain(blocks, [np.tile(self._rests, (self._notice, 1))]):
+        return after(self._notice, self._limited(chain(blocks, [np.tile(self._rests, (self._notice, 1))])))
+
+    def _limited(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
+        signals = np.zeros((len(self._rests), 2, CHUNK))
+        for block in blocks:
             block = block if self.gain == 1 else self._rests + self.gain * (block - self._rests)
             out = np.empty(block.shape)
             for at in range(0, len(block), CHUNK):
@@ -83,6 +87,4 @@ class Limiter:
                 signals[:, VALUE, :frames] = part.T
                 hold_under(self._levels, signals, frames)  # type: ignore[arg-type]
                 out[at : at + frames] = signals[:, VALUE, :frames].T
-            if len(out) > late:
-                yield out[late:]
-            late = max(0, late - len(out))
+            yield out

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streambss import dataframes
-from streambss.blocks import as_array, as_floats, flat
+from streambss.blocks import after, as_array, as_floats, flat
 from streambss.engine import Engine
 from streambss.errors import SignalError
 from streambss.learn.publisher import Finding
@@ -27,9 +27,6 @@ from streambss.path.level import ceiling_of, gain_for, resting_point
 from streambss.path.signal_path import SignalPath
 from streambss.settings import MAX_CHANNELS, Options, Settings
 from streambss.stages.curves import Curves
-from streambss.stages.equaliser import Equaliser
-from streambss.stages.rails import Rails
-from streambss.stages.wraps import Wraps
 
 BLOCK_SAMPLES = 1 << 16
 STRETCH = 60_000  # frames that the models learn from side by side
@@ -71,7 +68,7 @@ class Restorer(Engine):
         frames = self._frames(blocks)
         self._restart(self._start)
         channels = self.settings.width
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(os.process_cpu_count()) as pool:
             mapper = pool.map if len(self._timelines) > 1 else map
             for block in frames:
                 samples = block.ravel()
@@ -85,6 +82,7 @@ class Restorer(Engine):
             self._learner.learn(self._path.window(), True, mapper)
             self._note()
             self._lead()
+        self._learner.retire()
 
     def render(self, blocks: Iterable[ArrayLike], spool: BinaryIO | None = None) -> Iterator[Samples]:
         """Apply what was learned, and yield the result as `(frames, channels)`, aligned with the input.
@@ -171,14 +169,10 @@ class Restorer(Engine):
         self._leads = tuple(_leading(timeline, frames) for timeline in self._timelines)
 
     def _unscaled(self, blocks: Iterable[Samples]) -> Iterator[Floats]:
-        late = self._layout.latency
         unbounded = replace(self.settings, ceiling=math.inf, headroom_db=0, max_boost_db=None)
         self._path = path = SignalPath(unbounded, replace(self._layout, memory=0), FILE_REGIONS)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for out in _played(path, list(map(deque, self._timelines)), blocks, pool.map):
-                if len(out) > late:
-                    yield out[late:]
-                late = max(0, late - len(out))
+        with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+            yield from after(self._layout.latency, _played(path, list(map(deque, self._timelines)), blocks, pool.map))
 
 
 def _spooled(spool: BinaryIO, channels: int) -> Iterator[Floats]:
@@ -194,9 +188,7 @@ def _leading(timeline: Timeline, frames: int) -> Finding:
     if len(timeline) == 1 or not undone:
         return last
     lead, share = max(undone, key=lambda pair: pair[0])[1], sum(length for length, _ in undone) / frames
-    everywhere = share > 0.995 or all(
-        stage.is_identity or isinstance(stage, Rails | Wraps | Equaliser) for stage in lead.chain.stages
-    )  # rails act on few of the frames that they watch
+    everywhere = share > 0.995 or not lead.chain.bends  # rails act on few of the frames that they watch
     reason = lead.reason if everywhere else f"{lead.reason}, in {max(share, 0.01):.0%} of the recording"
     return replace(lead, state="settled", reason=reason, changes=last.changes)
 

@@ -20,6 +20,7 @@ MAX_RAIL = 1e30
 UPDATES = ("newton", "sfd")
 STARTS = ("gaussian", "identity")
 KINDS = ("clipping", "curve")
+SPECIFIC = ("update", "taps", "step", "start", "samples_per_symbol", "keep_loudness", "rails", "only")
 
 
 class Options(TypedDict, total=False):
@@ -118,10 +119,10 @@ class Settings:
         """The frames of latency that a model may spend: `default`, unless the user set a bound."""
         return default if self.max_latency_ms is None else int(self.rate * self.max_latency_ms / 1000)
 
-    def refuse(self, *names: str) -> None:
-        """Raise if the user set any of `names`, which this model would ignore."""
-        for name in names:
-            if getattr(self, name) not in (None, False):
+    def allow(self, *names: str) -> None:
+        """Raise if the user set any other option that only some models take, since this one would ignore it."""
+        for name in SPECIFIC:
+            if name not in names and getattr(self, name) not in (None, False):
                 raise SettingError(f"{name} does not apply to the {self.model} model{' on I/Q' * self.iq}")
 
     def check_rebuilds(self, lookahead: int) -> None:

@@ -1,8 +1,8 @@
 """The streaming contract, which holds for every model."""
 
 import copy
-import pickle
 import gc
+import pickle
 import subprocess
 import sys
 import threading

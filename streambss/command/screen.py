@@ -4,6 +4,9 @@ from contextlib import suppress
 from dataclasses import astuple
 from typing import Self
 
+lazy from rich.console import Console
+lazy from rich.live import Live
+
 from streambss.command.summary import clock
 from streambss.runner import Stats
 
@@ -13,9 +16,6 @@ PASSES = {"ready": "starting", "running": "writing"}
 
 class Screen:
     def __init__(self, bar: bool) -> None:
-        from rich.console import Console
-        from rich.live import Live
-
         self._draw = progress_line if bar else status_line
         console = Console(stderr=True, markup=False, highlight=False)
         self._live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from threading import Event, Thread
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from streambss.endpoints.address import Address
 from streambss.endpoints.losses import Losses
@@ -14,9 +14,7 @@ from streambss.endpoints.setup import FORMATS, Setup
 from streambss.errors import SettingError, StreambssError
 from streambss.numerics import Samples
 from streambss.settings import MAX_CHANNELS
-
-if TYPE_CHECKING:
-    from streambss.endpoints.files.tables.table import Table
+lazy from streambss.endpoints.files.tables.table import Table
 
 POLL_SECONDS = 0.1  # the longest that a waiting endpoint takes to notice a stop
 GRACE_SECONDS = 1.0  # how long a peer still has, after a stop, to take or give what is under way

@@ -79,10 +79,8 @@ class ChangeTest:
         gradients, starts = self._rows(batch)
         count = np.searchsorted(self._starts, batch.starts[0] + self._source.white)
         older = count // 2 if count > LOGGED else 0
-        self._gradients, self._starts = (
-            np.concatenate([log[:older:2], log[older:count], new])
-            for log, new in ((self._gradients, gradients), (self._starts, starts))
-        )
+        self._gradients = np.concatenate([self._gradients[:older:2], self._gradients[older:count], gradients])
+        self._starts = np.concatenate([self._starts[:older:2], self._starts[older:count], starts])
 
     def _rows(self, batch: Batch) -> tuple[Signal, Integers]:
         rows = self._criterion.gradients(batch, self._source).astype(np.float32)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streambss.numerics import Floats
+from streambss.numerics import Floats, Signal
 from streambss.numerics.batch import Batch
 from streambss.numerics.compiled import kernel
 from streambss.numerics.curve import RESOLUTION
@@ -43,7 +43,7 @@ class Cutter:
             for k in range(count):  # the same noise whenever that segment is cut
                 noise = np.random.default_rng(end // span - count + k).uniform(-1, 1, (len(self._spare), span))
                 segments[self._spare, k] = noise
-        surroundings = np.empty((count, 2, 0 if source.white else SURROUNDINGS))
+        surroundings = np.empty((count, 2, 0 if source.white else SURROUNDINGS), np.float32)
         held = np.zeros((count, 4))
         if not source.white and count:
             if new:
@@ -84,7 +84,7 @@ def _survey(segments: Floats) -> Floats:
 
 
 @kernel
-def _draw(segments: Floats, integrals: Floats, rest: float, draws: Floats) -> None:
+def _draw(segments: Floats, integrals: Floats, rest: float, draws: Signal) -> None:
     """For each segment, frames from all over `segments`, and the running sum at them."""
     sums = np.empty(segments.shape)
     for k in range(len(segments)):
@@ -96,4 +96,4 @@ def _draw(segments: Floats, integrals: Floats, rest: float, draws: Floats) -> No
         for i in range(draws.shape[2]):
             turns = (i * i + k) * GOLDEN
             at = np.uint64(int((i + (turns - np.floor(turns))) * (len(x) / draws.shape[2])))
-            draws[k, 0, i], draws[k, 1, i] = x[at], running[at]
+            draws[k, 0, i], draws[k, 1, i] = x[at] - segments[k, 0], running[at]

@@ -80,6 +80,10 @@ class Learner:
             self._record(self._origin + due, before, [*before[:index], found, *before[index + 1 :]])
             yield
 
+    def retire(self) -> None:
+        """Give up the signal that the trackers hold, some megabytes each. The findings and the history stay."""
+        self._trackers.clear()
+
     def _record(self, frame: int, before: Sequence[Finding], findings: list[Finding]) -> None:
         pairs = [(old.chain, new.chain) for old, new in zip(before, findings, strict=True)]
         moves = [

@@ -7,7 +7,6 @@ from streambss.settings import Settings
 from streambss.stages.chain import Chain
 from streambss.stages.equaliser import Equaliser
 from streambss.stages.rails import Rails
-from streambss.stages.wraps import Wraps
 
 
 class Scope:
@@ -35,18 +34,18 @@ class Scope:
         if chain[Rails].bounds == rails.bounds:
             return replace(finding, chain=chain.using(rails))
         # Given rails are levels of the input, so what was learned behind a filter does not go with them.
-        if not _bends(chain) or not (chain.find(Equaliser) or Equaliser()).is_identity:
+        if not chain.bends or not (chain.find(Equaliser) or Equaliser()).is_identity:
             chain, finding = self._identity, replace(finding, distortion_db=None)
-        reason = f"undoing {'a curve, ' * _bends(chain)}{rails.describe()}"
+        reason = f"undoing {'a curve, ' * chain.bends}{rails.describe()}"
         return replace(finding, chain=chain.using(rails), state="settled", reason=reason)
 
     def _alone(self, finding: Finding) -> Finding:
         chain, rails = finding.chain, finding.chain[Rails]
         if self._only == "curve":
-            kept, other = chain.using(Rails(noise=rails.noise)) if _bends(chain) else self._identity, "clipping"
-            if chain.is_identity or (_bends(chain) and rails.is_identity):
+            kept, other = chain.using(Rails(noise=rails.noise)) if chain.bends else self._identity, "clipping"
+            if chain.is_identity or (chain.bends and rails.is_identity):
                 return finding
-        elif _bends(chain):  # beside a curve, smeared rails are only where noise has drowned it
+        elif chain.bends:  # beside a curve, smeared rails are only where noise has drowned it
             kept, other = self._identity if rails.share else self._identity.using(replace(rails, noise=0.0)), "a curve"
         else:
             return finding
@@ -56,8 +55,3 @@ class Scope:
         if self._only == "curve":
             return replace(finding, chain=kept, reason=f"undoing a curve; {left}")
         return replace(finding, chain=kept, reason=f"undoing {rails.describe()}; {left}", distortion_db=None)
-
-
-def _bends(chain: Chain) -> bool:
-    """Whether it undoes more than overload."""
-    return not all(stage.is_identity or isinstance(stage, Rails | Wraps | Equaliser) for stage in chain.stages)

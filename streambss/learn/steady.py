@@ -7,6 +7,7 @@ import numpy as np
 
 from streambss.numerics import Floats, Samples
 from streambss.numerics.batch import Batch
+from streambss.numerics.likeness import as_sdr, likeness
 from streambss.stages.chain import Chain
 from streambss.stages.equaliser import Equaliser
 from streambss.stages.linear import Linear
@@ -27,12 +28,6 @@ def matching(y: Samples, before: Samples, slack: float) -> Floats:
     return np.asarray(np.clip(before.std(1, float) / (y.std(1, float) + 1e-300), 1 / (1 + slack), 1 + slack))
 
 
-def likeness(a: Samples, b: Samples) -> Floats:
-    """The squared correlation of each channel of `a` with each of `b`; 0 for a constant one."""
-    a, b = (x - x.mean(1, dtype=float, keepdims=True) for x in (a, b))
-    return np.asarray((a @ b.T) ** 2 / (np.outer(np.vecdot(a, a), np.vecdot(b, b)) + 1e-300))
-
-
 def difference(first: Chain, second: Chain, probe: Batch) -> float:
     """The share of an output's power by which two chains differ at the best gain, in their worst channel."""
     probe = probe.latest(COMPARED)
@@ -43,5 +38,4 @@ def distortion_db(chain: Chain, survey: Batch) -> tuple[float, ...]:
     """The SDR of each channel of the input, against the output that it is most like."""
     timeless = Chain(tuple(stage for stage in chain.stages if not stage.is_local))  # a survey's frames lie far apart
     heard = (chain.find(Equaliser) or Equaliser()).apply(survey.samples, survey)
-    shares = likeness(heard, timeless.apply(survey)).max(1).clip(1e-6, 1 - 1e-12)
-    return tuple(map(float, 10 * np.log10(shares / (1 - shares))))
+    return tuple(map(float, as_sdr(likeness(heard, timeless.apply(survey)).max(1))))

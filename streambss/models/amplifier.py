@@ -39,9 +39,9 @@ class Amplifier(Radio):
 
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
-        settings.refuse("update", "taps", "step", "start", "samples_per_symbol", "keep_loudness")
+        settings.allow("rails", "only")
         allowed = settings.latency_bound(int(LATENCY_SECONDS * settings.rate) * (settings.rate <= REBUILT_RATE))
-        ahead = rebuild.lookahead(settings.rate, None if offline else allowed)
+        ahead = rebuild.lookahead(settings.rate, None if offline else allowed, settings.width)
         settings.check_rebuilds(ahead)
         return Layout((Rails, EnvelopeGain), 2, cls.memory(settings), FADE, partners=2, rebuild=ahead)
 

@@ -22,10 +22,12 @@ from streambss.models import shapes
 from streambss.models.overload import SURE, Overload
 from streambss.numerics.batch import Batch
 from streambss.numerics.curve import Curve
+from streambss.numerics.likeness import likeness
 from streambss.numerics.window import Window
 from streambss.path import rebuild
 from streambss.path.layout import Layout
 from streambss.path.level import MAX_NOTICE
+from streambss.path.rebuild.ring import SLOWEST_PACE
 from streambss.settings import Settings
 from streambss.sources.sound import CAPACITY, Autoregressions, Sound
 from streambss.stages.chain import Chain
@@ -68,18 +70,19 @@ class SoundCurve(Model):
         super().__init__(settings, layout, start)
         self.source, self._rebuilds = _source(settings), layout.rebuild > 0
         self._overload = Overload(settings.rate, self.source, self.identity, start)
-        self._corners = [2 * math.pi * hertz / max(settings.rate, 4000) for hertz in COUPLING_HZ]
+        self._corners = [2 * math.pi * hertz / max(settings.rate, SLOWEST_PACE) for hertz in COUPLING_HZ]
         self._harm = HarmTest(self.source)
         self._filters, self._reviewed = (start[Equaliser], start[Coupling]), 0
 
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
-        settings.refuse("update", "taps", "step", "start", "samples_per_symbol")
+        settings.allow("keep_loudness", "rails", "only")
         if settings.keep_loudness and not RATES[0] <= settings.rate <= RATES[1]:
             raise SettingError(f"keep_loudness is for sound, at a rate from {RATES[0]:,} to {RATES[1]:,} Hz")
         allowed = settings.latency_bound(int(LATENCY_SECONDS * settings.rate))
         notice = 0 if offline else min(int(NOTICE_SECONDS * settings.rate), allowed, MAX_NOTICE)
-        settings.check_rebuilds(ahead := rebuild.lookahead(settings.rate, None if offline else allowed - notice))
+        ahead = rebuild.lookahead(settings.rate, None if offline else allowed - notice, settings.width)
+        settings.check_rebuilds(ahead)
         return Layout(
             (Wraps, Equaliser, Rails, Coupling, Curves),
             group=1,
@@ -212,7 +215,7 @@ class SoundCurve(Model):
     def _recoupled(self, batch: Batch, fit: Fit) -> Fit:
         """With a coupling if it had none, or without if it had one, should that fit better."""
         (least, most), had = self._corners, fit.chain[Coupling].corner
-        if not had and steady.likeness(batch.samples, fit.chain.apply(batch))[0, 0] > 0.999:  # no curve, no evidence
+        if not had and likeness(batch.samples, fit.chain.apply(batch))[0, 0] > 0.999:  # no curve, no evidence
             return fit
         corner = 0 if had else _narrowest(batch, least, most)
         if corner == had:

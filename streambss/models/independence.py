@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from streambss.errors import SettingError
-from streambss.learn import sfd, steady
+from streambss.learn import sfd
 from streambss.learn.criterion import Fit
 from streambss.learn.excerpts import Excerpts
 from streambss.learn.model import Diagnosis, Hypothesis, Model
@@ -17,6 +17,7 @@ from streambss.models import shapes
 from streambss.models.assumptions import LEAST_NEGENTROPY, dependence, looks_gaussian
 from streambss.numerics import Signal
 from streambss.numerics.batch import Batch
+from streambss.numerics.likeness import likeness
 from streambss.path.layout import Layout
 from streambss.settings import Settings
 from streambss.sources.independent import Independent
@@ -128,7 +129,7 @@ class IndependenceModel(Model):
         """The fit with straight curves, unless its own are far from that."""
         probe = batch.latest(self.source.first)
         x = fit.chain[Curves].apply(probe.samples)
-        if self._by_sfd or 1 - np.diag(steady.likeness(probe.samples, x)).min() > STRAIGHT * fit.noise:
+        if self._by_sfd or 1 - np.diag(likeness(probe.samples, x)).min() > STRAIGHT * fit.noise:
             return None
         lines = Curves.standardising(batch.samples).scaled(x.std(1, float), np.zeros(len(x)))
         return solve(batch, replace(fit, chain=fit.chain.using(lines)), self.source, (Curves,), 2).chain

@@ -96,7 +96,7 @@ class Mixture(_Sparing, IndependenceModel):
     def layout(cls, settings: Settings, offline: bool) -> Layout:
         if not 2 <= settings.channels <= MAX_MIXED_CHANNELS:
             raise SettingError(f"the pnl model separates 2 to {MAX_MIXED_CHANNELS} channels, not {settings.channels}")
-        settings.refuse("taps", "keep_loudness", "samples_per_symbol", "rails", "only")
+        settings.allow("update", "step", "start")
         memory = max(cls.source_for(settings, settings.channels).memory, _sound(settings).memory)
         return Layout((Curves, Matrix), settings.channels, memory, FADE)
 

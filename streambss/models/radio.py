@@ -16,6 +16,7 @@ from streambss.learn.model import Diagnosis, Hypothesis, Model
 from streambss.numerics import Numbers
 from streambss.numerics.batch import Batch
 from streambss.numerics.envelope import joined, power
+from streambss.numerics.likeness import as_sdr
 from streambss.numerics.window import Window
 from streambss.path.layout import Layout
 from streambss.settings import Settings
@@ -103,8 +104,7 @@ class Radio(Model):
         if not self.settings.iq:
             return super().distortion_db(chain, survey)
         x, y = joined(survey.samples), joined(chain.apply(survey))
-        share = min(abs(np.vdot(x, y)) ** 2 / (power(x).sum() * power(y).sum() + 1e-300), 1 - 1e-12)
-        return (float(10 * np.log10(share / (1 - share) + 1e-6)),) * 2
+        return (float(as_sdr(abs(np.vdot(x, y)) ** 2 / (power(x).sum() * power(y).sum() + 1e-300))),) * 2
 
     def _pauses(self, x: Numbers) -> bool:
         """Whether `x` is only the end of a burst, or the noise after it."""

@@ -41,7 +41,7 @@ class Symbols(Radio):
 
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
-        settings.refuse("update", "taps", "step", "start", "keep_loudness", "rails", "only")
+        settings.allow("samples_per_symbol")
         memory = cls.memory(settings)
         return Layout((EnvelopeGain, ComplexFilter), 2, memory, FADE, partners=2, ahead=look_ahead(settings))
 

@@ -59,7 +59,7 @@ class Wiener(IndependenceModel):
 
     @classmethod
     def layout(cls, settings: Settings, offline: bool) -> Layout:
-        settings.refuse("keep_loudness", "rails", "only")
+        settings.allow("update", "step", "start", "taps", "samples_per_symbol")
         return Layout((Curves, Filter), 1, cls.source_for(settings, 1).memory, FADE, ahead=look_ahead(settings))
 
     def fit(self, batch: Batch, before: Fit | None, excerpts: Excerpts, final: bool) -> tuple[Fit, Diagnosis | None]:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streambss.numerics import Floats, Integers
+from streambss.numerics import Floats, Integers, Signal
 from streambss.numerics.curve import Curve
 from streambss.numerics.histogram import gaussianizer
 
@@ -22,8 +22,8 @@ class Batch:
     """The frame of the stream at which each begins."""
     integrals: Floats
     """(channels, segments): the stream's running sum before each, which is all that a slow filter remembers."""
-    surroundings: Floats
-    """(segments, 2, frames): a fair draw from the first channel near each, and the running sum at those frames."""
+    surroundings: Signal
+    """(segments, 2, frames): a fair draw from near each, less its first sample, and the running sum at those frames."""
     memories: Floats
     """(segments, 4): what the equaliser of a high-pass holds before each, whatever its corner."""
     stride: int = 1
@@ -38,7 +38,7 @@ class Batch:
         """The whole segments of `samples`, which is (channels, frames)."""
         count = samples.shape[1] // length
         segments = samples[:, : count * length].reshape(len(samples), count, length)
-        nothing = np.zeros((len(samples), count)), np.empty((count, 2, 0)), np.zeros((count, 4))
+        nothing = np.zeros((len(samples), count)), np.empty((count, 2, 0), np.float32), np.zeros((count, 4))
         return cls(segments, length * np.arange(count), *nothing)
 
     def __len__(self) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.compiled import Record, bare_kernel, resident
+from streambss.numerics.likeness import as_sdr
 from streambss.stages.base import CHANGE, HEARD, UNDONE, VALUE
 from streambss.stages.chain import Chain
 from streambss.stages.curves import Curves
@@ -58,7 +59,7 @@ class Colour:
         """The SDR of the input against the output, since it last began `anew`. `None` while they are the same."""
         n, x, y, xx, yy, xy = self._states["sums"][channel]
         share = (n * xy - x * y) ** 2 / ((n * xx - x * x) * (n * yy - y * y) + 1e-300)
-        return float(10 * np.log10(share / (1 - share))) if 0 < share < 1 - 1e-12 else None
+        return float(as_sdr(share)) if 0 < share < 1 - 1e-12 else None
 
     def process(self, signals: Floats, frames: int) -> None:
         _run(self._states, self._turns, self._rings, signals, frames)  # type: ignore[arg-type]

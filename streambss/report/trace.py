@@ -4,13 +4,13 @@ import numpy as np
 
 from streambss.blocks import as_floats
 from streambss.numerics import Floats, Samples
+from streambss.stages.base import LARGEST
 
 SHOWN = 4  # channels
 EXCERPT_SECONDS = 4
 EXCERPT_FRAMES = 1 << 14, 1 << 19  # the least and the most
 SLICES = 512  # that a passage adds to the outline
 COLUMNS = 2048  # of the outline; when they are full, neighbours merge
-LARGEST = 1e30  # still finite when squared and summed
 OPENING_WEIGHT = 0.7  # a stream's first passage is still being learned, so it is a poor example
 
 

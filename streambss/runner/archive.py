@@ -60,7 +60,7 @@ class Archive:
                     pending.append(job)
             if pending:
                 self._sample.warm_up()  # or each worker would compile the same kernels
-            with closing(verdicts(map(self._begin, pending), workers or _cores())) as results:
+            with closing(verdicts(map(self._begin, pending), workers or os.process_cpu_count() or 1)) as results:
                 for job, verdict in results:
                     try:
                         if ledger and not verdict.error:
@@ -116,7 +116,3 @@ def _fitted(plan: Plan, kind: Format | None) -> Plan:
     described = "rate", "format", "channels", "columns", "separator"
     cleared: dict[str, Any] = {name: None for name in described if name not in needs}
     return replace(plan, **cleared)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -33,6 +33,8 @@ class Stage(ABC):
     play: ClassVar[Callable[..., None]]
     """Its kernel. It takes `(states, signals, frames)`, and changes `signals`, of (channels, rows, CHUNK), in place."""
     looks_ahead: ClassVar[bool] = False
+    for_overload: ClassVar[bool] = False
+    """Whether it serves to undo overload, and so leaves the other samples as they are."""
     undoes: ClassVar[str] = ""
     """The kind of damage, as the status names it. A stage that only serves another has none."""
 

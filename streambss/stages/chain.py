@@ -34,6 +34,11 @@ class Chain:
         return all(stage.is_identity for stage in self.stages)
 
     @property
+    def bends(self) -> bool:
+        """Whether it undoes more than overload."""
+        return not all(stage.is_identity or stage.for_overload for stage in self.stages)
+
+    @property
     def local(self) -> tuple[Stage, ...]:
         return tuple(stage for stage in self.stages if stage.is_local)
 

@@ -114,7 +114,8 @@ class Coupling(Stage):
     def surroundings(self, batch: Batch) -> Floats:
         """(segments, frames): the draw from near each segment, undone with that segment's offset."""
         samples, sums = batch.surroundings.swapaxes(0, 1)
-        return np.asarray(samples + self.corner * sums + np.interp(batch.starts, self.starts, self.offsets)[:, None])
+        levels = batch.segments[0, :, 0] + np.interp(batch.starts, self.starts, self.offsets)
+        return np.asarray(levels[:, None] + samples + self.corner * sums)
 
     def term(self, x: Samples, batch: Batch, usable: Signal, stiffness: Stiffness) -> Term | None:
         return _Offsets(self, batch) if self.corner else None

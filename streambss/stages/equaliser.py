@@ -105,7 +105,7 @@ class Equaliser(Stage):
     stops: tuple[float, float] = (-math.inf, math.inf)
     """Where its output cannot be. There, a splice has upset the integrators of a high-pass, so they start again."""
 
-    State, play = _State, _play
+    State, play, for_overload = _State, _play, True
 
     @classmethod
     def identity(cls, channels: int) -> Self:

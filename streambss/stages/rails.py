@@ -65,7 +65,7 @@ class Rails(Stage):
     given: bool = False
     """The user has set them. Input on or beyond them is rebuilt, and no other."""
 
-    State, play, undoes = _State, _play, "clipping"
+    State, play, undoes, for_overload = _State, _play, "clipping", True
 
     @classmethod
     def identity(cls, channels: int) -> Self:

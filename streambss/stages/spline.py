@@ -143,8 +143,8 @@ def _sum_tangents(index: Index, part: Signal, usable: Signal, score: Signal, by:
             tilt = score[n] * part[n] * rises[cell] - usable[n]
             entering[firsts[cell]] += score[n]
             for k in range(3):
-                j = u64(firsts[cell] + k)
-                sums[piece, j] += score[n] * (values[cell, j] - lowest[j]) + tilt * log_slopes[cell, j]
+                own = u64(firsts[cell] + k)
+                sums[piece, own] += score[n] * (values[cell, own] - lowest[own]) + tilt * log_slopes[cell, own]
         above = 0.0
         for j in range(size - 1, -1, -1):
             sums[piece, j] += above * (highest[j] - lowest[j])

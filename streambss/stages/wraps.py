@@ -64,7 +64,7 @@ def _play(states: Sequence[Lattice], signals: Floats, frames: int) -> None:
 class Wraps(Stage):
     on: bool = False
 
-    State, play, undoes = Lattice, _play, "wrap-around"
+    State, play, undoes, for_overload = Lattice, _play, "wrap-around", True
 
     @classmethod
     def identity(cls, channels: int) -> Self:

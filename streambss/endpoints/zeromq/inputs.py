@@ -29,7 +29,7 @@ class SocketIn(Source):
     def __init__(self, address: Address, setup: Setup, kind: bytes, topic: bytes = b"") -> None:
         super().__init__(address)
         self.stream = bare_stream(address.name, setup)
-        self._frame_size = self.stream.channels * self.stream.encoding.size
+        self._frame_size = self.stream.frame_size
         self._inbox = Inbox(Place(address, binds=False), kind, topic, self)
         self._reader: Thread | None = None
         self._closed, self._deadline = Event(), math.inf

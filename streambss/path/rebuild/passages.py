@@ -16,6 +16,7 @@ from streambss.path.rebuild.shrinkage import start, stretch, sweep, windowed
 from streambss.stages.base import CHUNK
 
 PASSAGE = 2.25  # seconds: long beside its context, and yet the ring of a 48 kHz channel takes only 6 MB
+MANY, BRIEF_PASSAGE = 4, 1.1  # with more channels than the first, which halves their rings
 FRAMES = 0.03, 0.4  # seconds: the powers of two between these are tried. Speech wants the short, held notes the long
 SHORTEST = 256  # samples: a slow sensor's pulse is rebuilt from the pulses around it
 CONTEXT = 0.6  # frames on each side of the doubtful samples: more gains nothing
@@ -26,19 +27,19 @@ REACH = 3  # channels on each side that are consulted: recorders put safety trac
 Repair = tuple[Records, Singles]
 
 
-def lookahead(rate: float) -> int:
-    stride, margin = _lengths(paced(rate))
+def lookahead(rate: float, channels: int) -> int:
+    stride, margin = _lengths(paced(rate), channels)
     return 2 * stride + margin
 
 
-def _lengths(pace: float) -> tuple[int, int]:
-    return round(PASSAGE * pace), round(CONTEXT * FRAMES[1] * pace)
+def _lengths(pace: float, channels: int) -> tuple[int, int]:
+    return round((BRIEF_PASSAGE if channels > MANY else PASSAGE) * pace), round(CONTEXT * FRAMES[1] * pace)
 
 
 class FileRebuilder(Rebuilder):
-    def __init__(self, rate: float) -> None:
+    def __init__(self, rate: float, channels: int) -> None:
         self._pace = pace = paced(rate)
-        self._stride, self._margin = _lengths(pace)
+        self._stride, self._margin = _lengths(pace, channels)
         super().__init__(pace, self._stride, self._margin, self._margin + CHUNK)
         shortest, longest = np.log2(np.multiply(FRAMES, pace).clip(SHORTEST))
         self._frames = [1 << bits for bits in range(math.ceil(shortest), math.floor(longest) + 1)]
@@ -48,7 +49,7 @@ class FileRebuilder(Rebuilder):
 
     @classmethod
     def partnered(cls, rate: float, channels: int) -> list[Self]:
-        group = [cls(rate) for _ in range(channels)]
+        group = [cls(rate, channels) for _ in range(channels)]
         for at, each in enumerate(group):
             each._partners = [other._ring for other in group[max(0, at - REACH) : at + REACH + 1] if other is not each]
         return group
@@ -62,13 +63,15 @@ class FileRebuilder(Rebuilder):
                 due, self._pending = self._pending, mapper(self._repair, [self._clock.copy()])
                 for repair, result in filter(None, due):
                     store(self._clock, repair, self._ring, result)
-                    self._consult(int(repair["end"][0]) - self._margin)
+                    if self._partners:
+                        self._consult(int(repair["end"][0]) - self._margin)
 
     def _consult(self, stop: int) -> None:
         passage = np.arange(max(0, stop - self._stride), stop) % self._ring.shape[1]
+        own = self._ring.take(passage, 1)
         for partner in self._partners:
-            consult(own := self._ring.take(passage, 1), partner.take(passage, 1))
-            self._ring[ESTIMATE, passage] = own[ESTIMATE]
+            consult(own, partner.take(passage, 1))
+        self._ring[ESTIMATE, passage] = own[ESTIMATE]
 
     def _repair(self, clock: Records) -> Repair | None:
         first, stop = doubts(clock, self._ring)
