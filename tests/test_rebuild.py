@@ -192,3 +192,10 @@ def test_hard_cases_come_closer_to_the_truth_and_never_overshoot(name, ms):
 @given(st.floats(1, 1e9), st.integers(0, 10**7))
 def test_the_lookahead_keeps_its_bound(rate, allowed):
     assert 0 <= lookahead(rate, allowed) <= min(allowed, lookahead(rate, None))
+
+
+def test_many_channels_get_shorter_passages_and_as_good_a_repair():
+    many = rebuilders(RATE, lookahead(RATE, None, 16), 16)[0]
+    assert many.lookahead < 0.6 * rebuilder().lookahead
+    scores = [sdr(SPEECH, through(stage, *intervals(CLIPPED))) for stage in (many, rebuilder())]
+    assert scores[0] > scores[1] - 0.5

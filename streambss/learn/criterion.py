@@ -85,11 +85,13 @@ class Criterion:
         self._input: Samples = batch.samples
         x: Samples = self._input
         pinned: list[bool] = []
+        self._log_jacobian = 0.0
         for stage in fit.chain.stages:
             if (type(stage) not in fixed or self._terms) and (term := stage.term(x, batch, self._weights, stiffness)):
                 self._terms.append(term)
                 pinned += [type(stage) in fixed] * len(term.point)  # the gradient has to pass through it
-                x = term.forward(x, self._weights)[0]
+                x, own = term.forward(x, self._weights)
+                self._log_jacobian += own
             else:
                 self._input = x = stage.apply(x, batch)
         self.output: Signal = x
@@ -103,8 +105,8 @@ class Criterion:
         self._priors = [(part, prior) for part, term in self._parts() if (prior := term.prior()) is not None]
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        y, log_jacobian = self._forward(point)
-        return self._total(point, *self.likelihood(y), log_jacobian)
+        self._forward(point)
+        return self._total(point, *self.likelihood(self.output))
 
     def linearised(self) -> tuple[float, Floats, Preconditioner]:
         """The value and the gradient at `start`, and what stands for the inverse Hessian there."""
@@ -115,11 +117,13 @@ class Criterion:
             gradients = _backward(self._terms, score, len(self._batch))
             hessians = self._hessians(gradients.shape[1])
             self._distrust(gradients, hessians)
+            self._forward(self.start)  # under the new weights
             precondition = np.linalg.inv(self._assembled(hessians)).__matmul__
-        return *self._total(self.start, each, score, self._forward(self.start)[1]), precondition
+        return *self._total(self.start, each, score), precondition
 
     def fit(self, point: Floats, value: float) -> Fit:
-        self._forward(point)
+        if not np.array_equal(point, np.concatenate([term.point for term in self._terms])):  # the last step failed
+            self._forward(point)
         chain = self._chain.using(*(term.stage() for term in self._terms))
         return Fit(chain, self._batch.frames, value / float(self._weights.sum()), self)
 
@@ -139,20 +143,19 @@ class Criterion:
     def _parts(self) -> list[tuple[slice, Term]]:
         return list(zip(starmap(slice, pairwise(self._ends)), self._terms, strict=True))
 
-    def _forward(self, point: Floats) -> tuple[Signal, float]:
-        x, log_jacobian = self._input, 0.0
+    def _forward(self, point: Floats) -> None:
+        x, self._log_jacobian = self._input, 0.0
         for part, term in self._parts():
             if not np.array_equal(term.point, point[part]):
                 term.move(point[part])
             x, own = term.forward(x, self._weights)
-            log_jacobian += own
+            self._log_jacobian += own
         self.output = x
-        return x, log_jacobian
 
-    def _total(self, point: Floats, each: Floats, score: Signal, log_jacobian: float) -> tuple[float, Floats]:
+    def _total(self, point: Floats, each: Floats, score: Signal) -> tuple[float, Floats]:
         if not self._source.white:
             each, score = each * self._trust, score * self._trust.astype(np.float32).repeat(self._batch.length)
-        value, (gradient,) = float(each.sum()) - log_jacobian, _backward(self._terms, score, 1)
+        value, (gradient,) = float(each.sum()) - self._log_jacobian, _backward(self._terms, score, 1)
         for part, prior in self._priors:
             gradient[part] += (pull := prior @ point[part])
             value += float(point[part] @ pull) / 2

@@ -79,7 +79,7 @@ class Table(Record):
     count: int
     scale: float  # slots for each unit of the input
     guide: Annotated[NDArray[np.uint8], SLOTS]  # the lowest cell that reaches into each slot
-    edges: Annotated[Floats, MAX_KNOTS]  # where each cell begins, and then NaN, which no input passes
+    edges: Annotated[Floats, MAX_KNOTS + 1]  # where each cell begins, and then NaN, which no input passes
     intercepts: Annotated[Floats, MAX_KNOTS - 1]
     slopes: Annotated[Floats, MAX_KNOTS - 1]
 
@@ -94,7 +94,7 @@ def tabulated(knots: Floats, values: Floats) -> Records:
 def _tabulate(knots: Floats, values: Floats, tables: Sequence[Table]) -> None:
     table, slot = tables[0], 0
     table.count, table.scale = len(knots) - 1, SLOTS / (knots[-1] - knots[0])
-    for cell in range(MAX_KNOTS):
+    for cell in range(MAX_KNOTS + 1):
         table.edges[cell] = knots[cell] if cell < table.count else np.nan
     for cell in range(table.count):
         table.slopes[cell] = (values[cell + 1] - values[cell]) / (knots[cell + 1] - knots[cell])
@@ -107,15 +107,14 @@ def _tabulate(knots: Floats, values: Floats, tables: Sequence[Table]) -> None:
 @bare_kernel
 def locate(table: Table, inputs: Floats, cells: Index) -> None:
     """The cell of each input: the guide's or the next, except where knots crowd, which takes a binary search."""
-    edges, low, scale, one = table.edges, table.edges[0], table.scale, np.uint64(1)
+    edges, low, scale, one, two = table.edges, table.edges[0], table.scale, np.uint64(1), np.uint64(2)
     for i in range(len(inputs)):
         slot = (inputs[i] - low) * scale
         cells[i] = np.int32(min(slot, SLOTS - 1.0) if slot > 0 else 0.0)
     for i in range(len(inputs)):
         at = np.uint64(table.guide[cells[i]])
-        at += np.uint64(inputs[i] >= edges[at + one])
-        if inputs[i] >= edges[at + one]:
+        if inputs[i] >= edges[at + two]:
             at = np.uint64(0)
-            for k in range(8):
+            for k in range(7):
                 at += np.uint64(inputs[i] >= edges[at + np.uint64(128 >> k)]) << np.uint64(7 - k)
-        cells[i] = at
+        cells[i] = at + np.uint64(inputs[i] >= edges[at + one])

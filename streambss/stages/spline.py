@@ -1,6 +1,6 @@
 """A rising curve with few parameters: the log of its slope is a quadratic spline."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +22,16 @@ u64 = np.uint64  # an index that cannot count from the end
 
 def basis(places: Floats, size: int) -> Floats:
     """`size` quadratic B-splines, evenly spread from 0 to 1, at each of `places`: (places, size)."""
-    distance = np.abs(places[:, None] * (size - 2) + 0.5 - np.arange(size))
-    return np.asarray((np.maximum(1.5 - distance, 0) ** 2 - 3 * np.maximum(0.5 - distance, 0) ** 2) / 2)
+    splines, firsts = np.zeros((len(places), size)), _firsts(places, size)
+    part = places * (size - 2) - firsts
+    for k, height in enumerate(((1 - part) ** 2 / 2, 0.5 + part * (1 - part), part**2 / 2)):
+        splines[np.arange(len(places)), firsts + k] = height
+    return splines
+
+
+def _firsts(places: Floats, size: int) -> Index:
+    """The first of the three splines that reach each place."""
+    return np.asarray(np.minimum(places * (size - 2), size - 3), np.uint32)
 
 
 class Partials(NamedTuple):
@@ -50,15 +58,14 @@ class Spline:
         deviation = np.sqrt(self._masses @ (table - self._masses @ table) ** 2)
         rises = np.maximum(np.diff(table) / deviation, 1e-5 / len(table))
         places, size = _places(shares, self._runs, rises, stiffness.tails), stiffness.coefficients
-        self._basis, self._firsts = basis(places, size), np.minimum(places * (size - 2), size - 3).astype(np.uint32)
+        self._basis, self._firsts = basis(places, size), _firsts(places, size)
 
         weighted = (self._counts + 0.05)[:, None] * self._basis
         self._gram = weighted.T @ self._basis
-        steps = np.diff(np.eye(size), axis=0)
+        steps, changes = _differences(size)
         fitted = np.linalg.solve(self._gram + 0.1 * steps.T @ steps, np.log(rises / self._runs) @ weighted)
         self.coefficients = fitted + np.log(deviation * rises.sum() / (self._runs @ np.exp(self._basis @ fitted)))
 
-        changes = np.concatenate([steps, np.diff(steps, axis=0)])
         self.prior = (stiffness.prior / (GENTLE + (changes @ fitted) ** 2) * changes.T) @ changes
         self._untied = _untying(cells, weights, shares, rises) if stiffness.untied else 0 * shares
         self._log_span = np.log(np.ptp(knots))
@@ -186,6 +193,13 @@ def _tangents(
     return scatters
 
 
+@cache
+def _differences(size: int) -> tuple[Floats, Floats]:
+    """The matrices that give the first differences of so many coefficients, and the first and second."""
+    steps = np.diff(np.eye(size), axis=0)
+    return steps, np.concatenate([steps, np.diff(steps, axis=0)])
+
+
 def _untying(cells: Cells, weights: Signal, shares: Floats, rises: Floats) -> Floats:
     """The shares that move between cells when samples of one value are spread over their surroundings.
 
@@ -197,8 +211,10 @@ def _untying(cells: Cells, weights: Signal, shares: Floats, rises: Floats) -> Fl
         below: Floats = np.interp(x + _NEIGHBOURS, x, np.append(0, np.cumsum(masses))).mean(0)
         return np.diff(below)
 
-    ties = cells.sums(weights * (np.abs(cells.part - 0.5) > 0.499999))[0] / weights.sum()
-    tied = np.clip(shares - 2 * spread(shares), 0, ties)
+    at = np.flatnonzero(np.abs(cells.part - 0.5) > 0.499999)
+    ties = np.bincount(cells.index[at], weights[at], len(shares)) / weights.sum()
+    if not (tied := np.clip(shares - 2 * spread(shares), 0, ties)).any():
+        return tied
     rewards = shares - tied + spread(tied)
     return np.asarray(rewards / rewards.sum() - shares)
 
