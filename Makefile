@@ -7,6 +7,7 @@ demo: .venv/installed
 	$(BIN)/streambss demo
 
 test: .venv/installed-test
+	$(BIN)/python -m compileall -q streambss
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/installed-test

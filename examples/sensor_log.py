@@ -8,6 +8,7 @@ from streambss import recordings, score, simulate
 from streambss.runner import Plan, Runner
 
 vibration, rate = recordings.load("guitar")
+vibration = vibration[: 3 * rate]
 log = pd.DataFrame({"time_s": np.arange(len(vibration)) / rate, "volts": 24 * simulate.clip(vibration), "rig": "B"})
 log.to_csv("log.csv", index=False)
 

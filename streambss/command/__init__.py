@@ -1,5 +1,6 @@
 """The `streambss` command. Each part is imported when it runs, so that `--help` is instant."""
 
+import gc
 import os
 import sys
 
@@ -23,4 +24,5 @@ def main() -> None:
         code = Exit.REFUSED
     except KeyboardInterrupt, typer.Abort:
         code = Exit.INTERRUPTED
+    gc.freeze()  # or the exit would first search all that numba has loaded for garbage, a third of a short run's time
     sys.exit(int(code or 0))

@@ -1,12 +1,14 @@
 """What was added to an excerpt of sound: the output less the input, once the gain has been taken out."""
 
 import numpy as np
+from scipy import ndimage
 
 from streambss.engine import Engine
 from streambss.numerics import Floats
 from streambss.offline import Restorer
 
-GAIN_SECONDS = 0.02  # over which a gain that moves is taken to stand still
+QUIET_SECONDS = 0.02  # longer than a clipped peak, so that the quietest quarter of it is undamaged
+VOTES = 15  # quiet samples, whose median keeps a fall of the gain sharp
 
 
 def changes(engine: Engine, channel: int, start: int, before: Floats, after: Floats | None = None) -> Floats:
@@ -20,17 +22,16 @@ def changes(engine: Engine, channel: int, start: int, before: Floats, after: Flo
     if isinstance(engine, Restorer) and not settings.keep_loudness:
         change = after / status.channels[channel].gain - before
     else:
-        pieces = max(1, round(len(before) / (GAIN_SECONDS * settings.rate)))
-        pairs = np.array_split(np.stack([before, after]), pieces, axis=1)
-        change = np.concatenate([y / _gain(x, y) - x for x, y in pairs])
+        change = after / _gains(before, after, round(QUIET_SECONDS * settings.rate)) - before
     change -= np.median(change)  # the gain scales about the resting point, which need not be zero
     return np.where(damaged & (np.abs(change) > 1e-6 * np.abs(before).max()), change, 0.0)
 
 
-def _gain(before: Floats, after: Floats) -> float:
-    """That of the quietest samples, which damage leaves as they were."""
+def _gains(before: Floats, after: Floats, span: int) -> Floats:
+    """At each frame. The quietest samples nearby show it, since damage leaves them as they were."""
     sizes = np.abs(before)
-    if not sizes.any():
-        return 1.0
-    quiet = (sizes > 0) & (sizes <= np.quantile(sizes[sizes > 0], 0.25))
-    return float(np.median(after[quiet] / before[quiet])) or 1.0
+    quiet = np.flatnonzero((sizes > 0) & (sizes <= ndimage.percentile_filter(sizes, 25, span)) & (after != 0))
+    if not len(quiet):
+        return np.ones(len(before))
+    gains = ndimage.median_filter(np.abs(after[quiet] / before[quiet]), VOTES)
+    return np.asarray(np.interp(np.arange(len(before)), quiet, gains))

@@ -204,7 +204,7 @@ def test_ac_coupling_is_found_and_undone(name):
     restorer = Restorer(rate=rate)
     restorer.learn([e])
     assert restorer.inverse[0].coupling * rate / (2 * np.pi) == pytest.approx(8, rel=0.05)
-    assert sdr(s, invert(e, rate=rate)) > sdr(s, e) + 5
+    assert sdr(s, np.concatenate([*restorer.render([e])]).ravel()) > sdr(s, e) + 5
 
 
 def test_noise_after_the_curve_is_borne():
