@@ -199,3 +199,12 @@ def test_many_channels_get_shorter_passages_and_as_good_a_repair():
     assert many.lookahead < 0.6 * rebuilder().lookahead
     scores = [sdr(SPEECH, through(stage, *intervals(CLIPPED))) for stage in (many, rebuilder())]
     assert scores[0] > scores[1] - 0.5
+
+
+@pytest.mark.parametrize("rail", [0.9, 0.97])
+def test_a_slow_wave_whose_runs_outlast_the_window_is_not_thrown_past_its_peaks(rail):
+    t = np.arange(20_000) / 1000
+    breath = np.sin(2 * np.pi * 0.3 * t) * (1 + 0.1 * np.sin(t)) + 0.003 * simulate.source("gaussian", len(t))
+    clipped = np.clip(breath, -rail, rail)
+    out = through(rebuilder(1000), *intervals(clipped, (-rail, rail)))
+    assert np.linalg.norm(out - breath) < np.linalg.norm(clipped - breath)

@@ -24,6 +24,7 @@ TYPICAL_RUN = 22 / USUAL_RATE  # seconds. A longer run's samples say much the sa
 BY_RUN = -0.28
 LEAST_SHARE, LEAST_REST, LEAST_POWER, LEAST_WIDTH, LEAST_EXCESS = 0.01, 0.05, 0.1, 0.01, 0.05  # to keep logs finite
 MOST_POWER = 100  # as at 3 dB of SDR. Beyond, a push that grows with the estimate would run away
+MOST_SHARE = 0.88  # likewise in a frame that lies within one run, where no known sample holds the push back
 USUAL_WIDTH = 0.05  # of the bins
 UNKNOWN = 1e9  # the variance of a sample of which nothing is known
 
@@ -142,7 +143,8 @@ def sweep(s: Stretch, index: int) -> None:
             floor = rule.log_floor + rule.floor_by_share * np.log(share + LEAST_SHARE) + rule.floor_by_power * power
             floor = np.exp(floor + rule.floor_by_width * s.width[frame])
             s.width[frame] = np.log(_keep_weak_bins(s, frame, f32(floor), rule) / USUAL_WIDTH + LEAST_WIDTH)
-            push = rule.log_push + rule.push_by_rest * np.log(1 + LEAST_REST - share) + rule.push_by_power * power
+            rest = np.log(1 + LEAST_REST - min(share, MOST_SHARE))
+            push = rule.log_push + rule.push_by_rest * rest + rule.push_by_power * power
             push = np.exp(push + rule.push_by_width * s.width[frame])
             synthesise(s.transform, s.slope[frame * s.hop :])
             for hop in range(frame, frame + HOPS):
