@@ -18,7 +18,7 @@ from streambss.stages.base import CHUNK
 PASSAGE = 2.25  # seconds: long beside its context, and yet the ring of a 48 kHz channel takes only 6 MB
 MANY, BRIEF_PASSAGE = 4, 1.1  # with more channels than the first, which halves their rings
 FRAMES = 0.03, 0.4  # seconds: the powers of two between these are tried. Speech wants the short, held notes the long
-SHORTEST = 256  # samples: a slow sensor's pulse is rebuilt from the pulses around it
+LEAST_FRAMES = 256, 4096  # samples, at the least: a slow sensor's pulse is rebuilt from the pulses around it
 CONTEXT = 0.6  # frames on each side of the doubtful samples: more gains nothing
 WORK = 5.8e6  # samples swept for each second: with learning, about a tenth of real time. Held notes would like more
 SWEEPS = 64, 192  # the least and the most
@@ -33,7 +33,9 @@ def lookahead(rate: float, channels: int) -> int:
 
 
 def _lengths(pace: float, channels: int) -> tuple[int, int]:
-    return round((BRIEF_PASSAGE if channels > MANY else PASSAGE) * pace), round(CONTEXT * FRAMES[1] * pace)
+    return round((BRIEF_PASSAGE if channels > MANY else PASSAGE) * pace), round(
+        CONTEXT * max(FRAMES[1] * pace, LEAST_FRAMES[1])
+    )
 
 
 class FileRebuilder(Rebuilder):
@@ -41,7 +43,7 @@ class FileRebuilder(Rebuilder):
         self._pace = pace = paced(rate)
         self._stride, self._margin = _lengths(pace, channels)
         super().__init__(pace, self._stride, self._margin, self._margin + CHUNK)
-        shortest, longest = np.log2(np.multiply(FRAMES, pace).clip(SHORTEST))
+        shortest, longest = np.log2(np.multiply(FRAMES, pace).clip(LEAST_FRAMES))
         self._frames = [1 << bits for bits in range(math.ceil(shortest), math.floor(longest) + 1)]
         self._sweeps = int(np.clip(WORK / pace, *SWEEPS))
         self._pending: Iterable[Repair | None] = ()

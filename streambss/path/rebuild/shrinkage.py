@@ -22,6 +22,7 @@ OWN = 0.3  # a frame's share in the power of its bins. The frames on each side g
 PIVOT, CORNER = 1000, 50  # Hz: a tilted floor falls by 1.5 dB an octave through the first, from the second up
 TYPICAL_RUN = 22 / USUAL_RATE  # seconds. A longer run's samples say much the same, so each is pushed less
 BY_RUN = -0.28
+LONG_RUN = 0.12  # of the window. Little holds a longer run back, so its push falls by the cube of its length
 LEAST_SHARE, LEAST_REST, LEAST_POWER, LEAST_WIDTH, LEAST_EXCESS = 0.01, 0.05, 0.1, 0.01, 0.05  # to keep logs finite
 MOST_POWER = 100  # as at 3 dB of SDR. Beyond, a push that grows with the estimate would run away
 MOST_SHARE = 0.88  # likewise in a frame that lies within one run, where no known sample holds the push back
@@ -114,8 +115,7 @@ def start(s: Stretch) -> None:
         if s.side[n]:
             run += 1
         elif run:
-            # Nothing holds back a run that is much longer than the window, so it is hardly pushed.
-            weight = (1 + run / (TYPICAL_RUN * s.rate)) ** BY_RUN / (1 + (run / (2 * HOPS * s.hop)) ** 4)
+            weight = (1 + run / (TYPICAL_RUN * s.rate)) ** BY_RUN / (1 + (run / (LONG_RUN * HOPS * s.hop)) ** 3)
             for clipped in range(n - run, n):
                 s.variance[clipped] = weight
             run = 0
