@@ -28,7 +28,7 @@ class WrapFinder:
         at = 1 + np.flatnonzero(turns[1:-1])
         beside = np.maximum(steps[at - 1], steps[at + 1])
         mended = (steps[at] <= SMOOTH * beside) & (np.maximum(steps[at], beside) < STEEPEST)
-        mended &= steps @ steps < CALMER * np.sum(np.diff(samples) ** 2)
+        mended &= np.sum(steps**2) < CALMER * np.sum(np.diff(samples) ** 2)
         self._jumps = jumps = np.append(self._jumps, np.sign(turns[at]) * mended)[-MEMORY:]
         both_ways = min(np.sum(jumps > 0), np.sum(jumps < 0)) >= RETURNS
         self.found = bool(both_ways and np.mean(jumps != 0) >= MOST / (1 + self.found))
