@@ -1,4 +1,4 @@
-"""Ten minutes of full duplex at 48 kHz stereo in 128-frame blocks, beside a bare pass-through.
+"""Full duplex, by default for ten minutes, at 48 kHz stereo in 128-frame blocks, beside a bare pass-through.
 
 The two run at the same time, so that they meet the same machine, but each on a JACK server of its own, because
 JACK reports an xrun to all of its clients. Needs jackd2 and libportaudio2.

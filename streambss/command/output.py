@@ -50,7 +50,7 @@ def announce_compiling() -> None:
         def on_start(self, _: object) -> None:
             if not self.said:
                 self.said = True
-                say("Compiling for this machine. That takes up to 20 s, and happens once for each model.")
+                say("Compiling for this machine. That takes under a minute, and happens once for each model.")
 
         def on_end(self, _: object) -> None:
             pass
