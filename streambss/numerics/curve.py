@@ -85,6 +85,7 @@ class Table(Record):
 
 
 def tabulated(knots: Floats, values: Floats) -> Records:
+    assert len(knots) <= MAX_KNOTS
     tables = np.zeros(1, Table.dtype)
     _tabulate(np.ascontiguousarray(knots, float), np.ascontiguousarray(values, float), tables)  # type: ignore[arg-type]
     return tables
