@@ -21,7 +21,7 @@ FRAMES = 0.03, 0.4  # seconds: the powers of two between these are tried. Speech
 LEAST_FRAMES = (
     256,
     4096,
-)  # those two in samples, at the least: a slow sensor's pulse is rebuilt from the pulses around it
+)  # those two in samples, at least: a slow sensor's pulse is rebuilt from those around it
 CONTEXT = 0.6  # frames on each side of the doubtful samples: more gains nothing
 WORK = 5.8e6  # samples swept for each second: with learning, about a tenth of real time. Held notes would like more
 SWEEPS = 64, 192  # the least and the most
