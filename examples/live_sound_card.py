@@ -16,7 +16,7 @@ RATE = 48_000
 device = sys.argv[1] if len(sys.argv) > 1 else None
 seconds = int(sys.argv[2]) if len(sys.argv) > 2 else 30
 
-# `background=True` compiles everything now and learns in a thread, so `process` never waits.
+# `background=True` compiles everything now and learns in a thread, which gives way to `process`.
 with streambss.Inverter(rate=RATE, background=True, ceiling=1.0) as inverter:
 
     def callback(heard, played, frames, times, flags):

@@ -87,7 +87,7 @@ Backlog = Annotated[
 Pace = Annotated[bool, flag("--pace", None, LIVE, "Replay the input at its own rate.")]
 Bypass = Annotated[bool, flag("--bypass", None, LIVE, "Pass the input unchanged, while learning goes on.")]
 Learner = Annotated[
-    str | None, flag("--learner", "WHERE", LIVE, "inline: the signal waits for it. background: it never does.")
+    str | None, flag("--learner", "WHERE", LIVE, "inline: the signal waits for it. background: it does not.")
 ]
 Record = Annotated[Path | None, flag("--record", "FILE", LIVE, "Also write the input, untouched.")]
 

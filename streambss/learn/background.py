@@ -1,4 +1,4 @@
-"""Runs the learner in a thread of its own, so that the signal never waits for it."""
+"""Runs the learner in a thread of its own, so that the signal does not wait for its result."""
 
 import logging
 import threading

@@ -42,8 +42,7 @@ def dependence(y: Signal) -> float:
 
 def is_singular(x: Samples, floor: float = _SINGULAR) -> bool:
     """Whether a channel of `x` is constant, or a mixture of the others to within `floor` of its power."""
-    centred = x - x.mean(1, float, keepdims=True)
-    covariance = centred @ centred.T / x.shape[1]
+    covariance = np.cov(x)
     deviations = np.sqrt(np.diag(covariance)) + 1e-30
     return bool(np.linalg.eigvalsh(covariance / np.outer(deviations, deviations))[0] < floor)
 

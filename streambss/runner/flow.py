@@ -65,8 +65,9 @@ class Flow:
         inverter = self._engine
         may_wait = self._plan.learner is None and self._source.messages and not (self._source.clocked or self._timed)
         self.stopwatch = timing.Stopwatch(inverter, may_wait)
+        on_a_card = isinstance(self._source, Capture) or isinstance(self._sink, Playback)
         try:
-            with giving_way() if self._source.clocked or (self._sink and self._sink.clocked) else nullcontext():
+            with giving_way() if on_a_card else nullcontext():
                 (self._in_callback if self._duplex else self._in_turn)(self.stopwatch)
         finally:
             self._source.close()
