@@ -12,7 +12,7 @@ import numpy as np
 
 from streambss.numerics import Floats
 from streambss.numerics.batch import Batch
-from streambss.numerics.compiled import kernel
+from streambss.numerics.compiled import bare_kernel
 from streambss.stages.equaliser import HIGHEST, LEAK, Equaliser
 
 LOUDEST = 24  # segments that are looked at
@@ -31,11 +31,11 @@ def levelling(batch: Batch, rate: float) -> list[Equaliser]:
     """Of each kind of equaliser, the one that makes the tops of `batch` flattest, if it stands out."""
     batch, found = batch[np.sort(np.argsort(-batch.extremes.sum(0))[:LOUDEST])], []
     for family, prominence in _families(rate, batch.stride):
-        if not (start := max(family, key=lambda each: _flatness(each.segments(batch), COARSE), default=None)):
+        if not (start := max(family, key=lambda each: _flatness(each, batch, COARSE), default=None)):
             continue
         best, flatness = _refined(start, batch)
         beside = (replace(best, corner=best.corner * factor) for factor in (STEP, 1 / STEP))
-        stands_out = all(flatness > prominence * _flatness(each.segments(batch), FINE) for each in beside)
+        stands_out = all(flatness > prominence * _flatness(each, batch, FINE) for each in beside)
         if stands_out and not DEEPEST * best.corner < best.until < HIGHEST:
             undone = best.segments(batch)
             low, high = float(np.median(undone.min(1))), float(np.median(undone.max(1)))
@@ -58,27 +58,33 @@ def _families(rate: float, stride: int) -> Iterator[tuple[list[Equaliser], float
 
 def _refined(best: Equaliser, batch: Batch) -> tuple[Equaliser, float]:
     """By a pattern search, with its flatness."""
-    flatness, step = _flatness(best.segments(batch), FINE), STEP**0.5
+    flatness, step = _flatness(best, batch, FINE), STEP**0.5
     moves = [(1, 0), (-1, 0)]
     if best.corner < best.until < HIGHEST:  # a shelf's optimum lies in a valley, which takes more steps
         moves += 2 * [(1, 1), (-1, -1), (0, 1), (0, -1)]
     while step > FINEST:
         for up, on in moves:
             trial = replace(best, corner=best.corner * step**up, until=min(best.until * step**on, HIGHEST))
-            flatter = _flatness(trial.segments(batch), FINE) if trial.is_high_pass == best.is_high_pass else 0
+            flatter = _flatness(trial, batch, FINE) if trial.is_high_pass == best.is_high_pass else 0
             if flatter > flatness:
                 best, flatness = trial, flatter
         step **= 0.5
     return best, flatness
 
 
-@kernel
-def _flatness(segments: Floats, nearness: float) -> float:
-    """About the share of the samples that lie at the top or the bottom of their segment."""
-    total = 0.0
-    for x in segments:
-        high, low = x.max(), x.min()
-        reach = nearness * (high - low) / 2 + 1e-300
-        for i in range(len(x)):
-            total += reach / (reach + min(high - x[i], x[i] - low))
-    return total / segments.size
+def _flatness(equaliser: Equaliser, batch: Batch, nearness: float) -> float:
+    """About the share of the samples that `equaliser` leaves at the top or the bottom of their segment."""
+    x = equaliser.columns(batch)
+    _add_near(x, x[0].copy(), x[0].copy(), nearness / 2, sums := np.zeros(len(batch)))
+    return float(sums.sum()) / x.size
+
+
+@bare_kernel
+def _add_near(x: Floats, high: Floats, low: Floats, share: float, sums: Floats) -> None:
+    for i in range(len(x)):
+        for k in range(len(sums)):
+            high[k], low[k] = max(high[k], x[i, k]), min(low[k], x[i, k])
+    for i in range(len(x)):
+        for k in range(len(sums)):
+            reach = share * (high[k] - low[k]) + 1e-300
+            sums[k] += reach / (reach + min(high[k] - x[i, k], x[i, k] - low[k]))

@@ -63,7 +63,7 @@ def likelihood_of(chain: Chain, batch: Batch, source: Source) -> Likelihood:
 
 def spared(chain: Chain, batch: Batch) -> NDArray[np.bool_]:
     """The frames that were not clipped, nor thrown off by the equaliser."""
-    if not (equaliser := chain.find(Equaliser)):
+    if not (equaliser := chain.find(Equaliser)) or (equaliser.is_identity and chain[Rails].is_identity):
         return np.ones(batch.frames, bool)
     x = equaliser.apply(batch.samples, batch)
     return chain[Rails].spared(x) & Rails(equaliser.stops).spared(x)

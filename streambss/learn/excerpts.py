@@ -7,6 +7,7 @@ import numpy as np
 from streambss.learn.cutter import GOLDEN, Cutter
 from streambss.numerics import Floats, Integers
 from streambss.numerics.batch import Batch
+from streambss.numerics.compiled import bare_kernel
 from streambss.numerics.histogram import Histogram
 from streambss.numerics.window import Window
 from streambss.sources.base import Source
@@ -66,16 +67,12 @@ class Excerpts:
         new = self._cutter.cut(window, unseen, new=True)
         self.heard = new.frames
         if len(new):
-            self._kept = self._best(self._kept + new, source.capacity)
+            self._kept = self._joined(self._kept, new)
             self._add_to_survey(new)
             self.louder |= bool((new.extremes > self._extremes).any())
             self._extremes = np.maximum(self._extremes, new.extremes.max(1, keepdims=True))
-            notes = (
-                new.starts,
-                new.extremes.sum(0),
-                np.abs(np.diff(new.segments)).sum((0, 2)),
-                new.segments.std(2).sum(0),
-            )
+            notes = np.array([new.starts, new.extremes.sum(0), *np.zeros((2, len(new)))])
+            _add_sizes(np.ascontiguousarray(new.segments), notes[2], notes[3])
             self._notes = np.concatenate([self._notes, notes], 1)[:, -5 * VARIED :]
         return self._best(new, source.first)
 
@@ -131,7 +128,7 @@ class Excerpts:
             window, max(since, window.count - source.capacity - source.span) if source.white else since
         )
         older = self._kept[(self._kept.starts >= since) & (self._kept.starts < recent.starts.min(initial=window.count))]
-        batch = self._best(older + recent if len(older) else recent, source.capacity)
+        batch = self._joined(older, recent) if len(older) else self._best(recent, source.capacity)
         if not len(batch):
             return batch
         extremes = batch.extremes.reshape(2, -1, len(batch))
@@ -148,9 +145,31 @@ class Excerpts:
     def _best(self, batch: Batch, frames: int) -> Batch:
         if self._source.white or batch.frames <= frames:
             return batch.latest(frames)
-        luck = np.sqrt(batch.extremes.sum(0)) * (batch.starts / self._source.span * GOLDEN % 1)
-        ranks = np.minimum(len(batch.extremes) * _ranks(batch.extremes).min(0), _ranks(luck))
-        return batch[np.sort(ranks.argsort(kind="stable")[: frames // batch.length])]
+        return batch[self._choice(batch.extremes, batch.starts, frames)]
+
+    def _joined(self, older: Batch, newer: Batch) -> Batch:
+        """The best of both. They are chosen first, since few of the newer ones stay."""
+        extremes, starts = np.concatenate([older.extremes, newer.extremes], 1), np.append(older.starts, newer.starts)
+        chosen = self._choice(extremes, starts, self._source.capacity)
+        return older[chosen[chosen < len(older)]] + newer[chosen[chosen >= len(older)] - len(older)]
+
+    def _choice(self, extremes: Floats, starts: Integers, frames: int) -> Integers:
+        luck = np.sqrt(extremes.sum(0)) * (starts / self._source.span * GOLDEN % 1)
+        ranks = np.minimum(len(extremes) * _ranks(extremes).min(0), _ranks(luck))
+        return np.sort(ranks.argsort(kind="stable")[: frames // self._source.length])
+
+
+@bare_kernel
+def _add_sizes(segments: Floats, travels: Floats, levels: Floats) -> None:
+    """How far each segment travels, and its RMS, summed over the channels."""
+    for channel in range(len(segments)):
+        for k in range(len(travels)):
+            x, travel, total, squares = segments[channel, k], 0.0, 0.0, 0.0
+            for i in range(len(x) - 1):
+                step = x[i + 1] - x[0]
+                travel, total, squares = travel + abs(x[i + 1] - x[i]), total + step, squares + step * step
+            travels[k] += travel
+            levels[k] += np.sqrt(max(0.0, squares - total * total / len(x)) / len(x))
 
 
 def _ranks(merits: Floats) -> Integers:

@@ -58,12 +58,12 @@ def plateaus(segments: Floats, rest: float, rate: float, narrowest: float) -> Pl
     own = np.maximum(tops, SUNK * np.quantile(tops, 0.9))
     moving = [(own, width * own.mean(0) * np.ones((2, 1))) for width in WIDTHS[WIDTHS < MOVING]]
     tried, on = still + moving, np.empty(sides.shape, bool)
-    counts = np.array([_visits(sides, levels, depths, on) for levels, depths in tried])
+    counts = np.array([_visits(sides, tops, levels, depths, on) for levels, depths in tried])
     evidence, mass = _evidence(counts.sum(1)), counts[..., 0].sum(1) / segments.size
     evidence *= mass < MAX_SHARE
     best = int(np.argmax(evidence * mass))
     levels, depths = tried[best]
-    _visits(sides, levels, depths, on)
+    _visits(sides, tops, levels, depths, on)
     bounds, share = [np.inf, np.inf], FOLLOWING
     for side in np.flatnonzero(_evidence(counts[best]) > evidence[best] / 2):
         values = sides[side][on[side]]
@@ -94,7 +94,7 @@ def _usual(tops: Floats, near: Floats, depth: float) -> Floats:
 
 
 @kernel
-def _visits(sides: Floats, levels: Floats, depths: Floats, on: NDArray[np.bool_]) -> Floats:
+def _visits(sides: Floats, tops: Floats, levels: Floats, depths: Floats, on: NDArray[np.bool_]) -> Floats:
     """For each side: the frames on plateaus, those of all visits, and how many plateaus had a new length.
 
     A visit lasts while the signal is within twice the depth of the level, or above. `on` marks the plateaus.
@@ -105,7 +105,7 @@ def _visits(sides: Floats, levels: Floats, depths: Floats, on: NDArray[np.bool_]
         last = before = 0
         for k in range(sides.shape[1]):
             x, level, depth, flat, near = sides[side, k], levels[side, k], depths[side, k], 0, 0
-            for i in range(len(x) + 1):
+            for i in range(len(x) + 1 if tops[side, k] > level - 2 * depth else 0):
                 if i < len(x) and x[i] > level - 2 * depth:
                     flat, near = flat + (abs(x[i] - level) < depth), near + 1
                 elif near:

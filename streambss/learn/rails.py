@@ -103,10 +103,9 @@ def _pile(values: Floats, times: Integers, span: float) -> float:
     """The top of `values` if only clipping explains how many lie there, or else infinity."""
     depths = values.max() - values
     on = depths <= ROUNDING * span
-    count, reach = (
-        int(on.sum()),
-        REACH * max(depths[~on].min(initial=math.inf), FINEST * span),
-    )  # this steps over empty levels
+    if (count := np.count_nonzero(on)) < EXCESS:
+        return math.inf
+    reach = REACH * max(depths[~on].min(initial=math.inf), FINEST * span)  # this steps over empty levels
     inside, stays = np.sum(depths <= reach) - count, int(np.sum(np.diff(times[on]) == 1))
     stands = reach <= DEPTH * span and count >= min(CONTRAST * inside + EXCESS, AMPLE_CONTRAST * inside + AMPLE)
     visited = min(stays, count - stays + (count >= AMPLE)) >= MIN_VISITS and count <= MAX_SHARE * np.ptp(times[on])

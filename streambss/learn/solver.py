@@ -44,7 +44,8 @@ def solve(
             criterion, criterion.start, first, gradient, precondition, criterion.reach, tolerance, source.steps
         )
         fit = criterion.fit(point, value)
-        if criterion.final and first - value < len(point) * source.white + CLOSE * tolerance:
+        gain = gradient @ (criterion.start - point) / 2  # the steps' own: a likelihood that adapts lowers J too
+        if criterion.final and gain < len(point) * source.white + CLOSE * tolerance:
             break
     return fit
 

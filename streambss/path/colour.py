@@ -11,9 +11,9 @@ from typing import Annotated
 import numpy as np
 
 from streambss.numerics import Floats
-from streambss.numerics.compiled import Record, bare_kernel, resident
+from streambss.numerics.compiled import Record, bare_kernel, inlined, resident
 from streambss.numerics.likeness import as_sdr
-from streambss.stages.base import CHANGE, HEARD, UNDONE, VALUE
+from streambss.stages.base import CHANGE, HEARD, VALUE
 from streambss.stages.chain import Chain
 from streambss.stages.curves import Curves
 from streambss.stages.equaliser import Equaliser, Section, redone
@@ -70,32 +70,45 @@ def _run(
     states: Sequence[_State], turns: Sequence[Sequence[_Turn]], rings: Floats, signals: Floats, frames: int
 ) -> None:
     for channel in range(len(states)):
-        state, ring, rows = states[channel], rings[channel], signals[channel]
-        v, mask, queue = state.section, ring.shape[1] - 1, turns[channel]
-        turn = queue[state.taken % len(queue)]
-        x, heard, undone = rows[VALUE], rows[HEARD], rows[UNDONE]
-        for i in range(frames):
-            now, then = (state.count + i) & mask, (state.count + i - state.delay) & mask
-            ring[0, now], ring[1, now] = heard[i], undone[i]
-            if turn.due <= state.count + i and state.taken < state.given:
-                new = turn.section
-                if v.until != new.until:
-                    v.inner = v.outer = 0.0
-                v.until = v.leak = new.until
-                v.first, v.second, v.gain = new.first, new.second, new.gain
-                state.rest, state.taken = turn.rest, state.taken + 1
+        state, ring, queue, done = states[channel], rings[channel], turns[channel], 0
+        v, mask, x, change = state.section, ring.shape[1] - 1, signals[channel, VALUE], signals[channel, CHANGE]
+        while done < frames:
+            turn, count = queue[state.taken % len(queue)], state.count + done
+            if turn.due <= count and state.taken < state.given:
+                _take(state, turn)
                 turn = queue[state.taken % len(queue)]
-            if (x[i] - ring[1, then]) * (ring[1, then] - state.rest) < 0:
-                x[i] = ring[1, then]
-            if v.first:
-                x[i] = ring[0, then] + redone(v, x[i] - ring[1, then])
-            elif ring[0, then] != ring[1, then]:
-                x[i] += ring[0, then] - ring[1, then]
-            rows[CHANGE, i] = x[i] - ring[0, then]
+            # Up to the next turn, and with no wrap inside, so that the loops vectorise.
+            now, then = count & mask, (count - state.delay) & mask
+            size = min(frames - done, mask + 1 - max(now, then), mask + 1 - state.delay)
+            size = min(size, max(1, turn.due - count)) if state.taken < state.given else size
+            for row in range(2):
+                new, kept = signals[channel, HEARD + row, done:], ring[row, now:]
+                for i in range(size):
+                    kept[i] = new[i]
+            y, moved, heard, undone, rest = x[done:], change[done:], ring[0, then:], ring[1, then:], state.rest
+            for i in range(size):
+                y[i] = undone[i] if (y[i] - undone[i]) * (undone[i] - rest) < 0 else y[i]
+            for i in range(size if v.first else 0):
+                y[i] = heard[i] + redone(v, y[i] - undone[i])
+            for i in range(0 if v.first else size):
+                y[i] = y[i] + (heard[i] - undone[i]) if heard[i] != undone[i] else y[i]
+            for i in range(size):
+                moved[i] = y[i] - heard[i]
+            done += size
         a = b = aa = bb = ab = 0.0
         for i in range(frames):
-            old, out = x[i] - rows[CHANGE, i], x[i]
+            old, out = x[i] - change[i], x[i]
             a, b, aa, bb, ab = a + old, b + out, aa + old * old, bb + out * out, ab + old * out
         for k, total in enumerate((float(frames), a, b, aa, bb, ab)):
             state.sums[k] += total
         state.count += frames
+
+
+@inlined
+def _take(state: _State, turn: _Turn) -> None:
+    v, new = state.section, turn.section
+    if v.until != new.until:
+        v.inner = v.outer = 0.0
+    v.until = v.leak = new.until
+    v.first, v.second, v.gain = new.first, new.second, new.gain
+    state.rest, state.taken = turn.rest, state.taken + 1

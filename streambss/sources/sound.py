@@ -3,15 +3,16 @@
 cost = Σ ½ log v[n],   v = the local mean of r²
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streambss.numerics import Floats, Integers, Signal
 from streambss.numerics.batch import Batch
-from streambss.numerics.compiled import bare_kernel, kernel
+from streambss.numerics.compiled import Record, aligned, bare_kernel, kernel
 from streambss.sources.base import Likelihood, Source
 from streambss.stages.base import Stiffness
 
@@ -29,7 +30,7 @@ MIN_USABLE = 3 * ORDER  # predictions, below which a segment's own filter would 
 CAPACITY = 96 * LENGTH  # more gains nothing: what is left is bias
 STIFFNESS = Stiffness(coefficients=24, prior=0.2, tails=1.0, untied=False)
 
-f32 = np.float32
+f32, u64 = np.float32, np.uint64
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ class Autoregressions(Likelihood):
         self._marks, self._orders = np.zeros((len(batch), LENGTH), np.float32), np.zeros(len(batch), int)
         _mark_usable(known.reshape(-1, LENGTH), self._marks, self._orders)
         self.usable = self._marks.ravel()
-        self._weights = np.tile(self._marks[:, ORDER:].astype(float), (len(batch.samples), 1, 1))
+        self._weights = aligned((len(batch.samples), len(batch), PREDICTED), self._marks[:, ORDER:], float)
+        self._room = aligned((1,), dtype=_Room.dtype)
+        self._room["series"] = 1
 
     def adapt(self, y: Signal, visible: float, before: Likelihood | None) -> bool:
         if before is not self:
@@ -72,7 +75,7 @@ class Autoregressions(Likelihood):
         self._y = y = y.reshape(len(y), -1, LENGTH)
         costs, score = np.zeros(len(self._marks)), np.zeros_like(y)
         for channel in range(len(y)):
-            _examine(y[channel], self._marks, self._orders, self._weights[channel], costs, score[channel])
+            _examine(y[channel], self._marks, self._orders, self._weights[channel], costs, score[channel], self._room)
         self._costs = costs
         return costs, score.reshape(len(y), -1)
 
@@ -82,7 +85,22 @@ class Autoregressions(Likelihood):
         return float((counts @ np.log(self._y.var(2, float) + 1e-300).sum(0) / 2 - self._costs.sum()) / counts.sum())
 
     def curvature(self, channel: int, tangents: Signal) -> Floats:
-        return _curvature(self._y[channel], self._marks, self._orders, self._weights[channel], tangents)
+        out = np.zeros((len(self._marks), tangents.shape[1], tangents.shape[1]))
+        _curvature(self._y[channel], self._marks, self._orders, self._weights[channel], tangents, out, self._room)
+        return out
+
+
+class _Room(Record):
+    """To work on one segment. Its sizes are fixed, so the compiler unrolls the loops over lags."""
+
+    series: Annotated[Floats, LENGTH + PREDICTED]  # the segment, and then ones for the constant term
+    rows: Annotated[Floats, 3, PREDICTED]  # weighted terms
+    residual: Annotated[Floats, PREDICTED]
+    padded: Annotated[Floats, ORDER + PREDICTED + ORDER]  # with zeros
+    shares: Annotated[Floats, PREDICTED]
+    local: Annotated[Floats, PREDICTED]
+    factor: Annotated[Floats, TERMS, TERMS]  # the Cholesky factor of the terms' Gram matrix, its diagonal inverted
+    taps: Annotated[Floats, TERMS]  # which turn the terms into the residual
 
 
 @bare_kernel
@@ -101,46 +119,43 @@ def _mark_usable(known: NDArray[np.bool_], usable: Signal, orders: Integers) -> 
             usable[k, i] = 0
 
 
-@kernel
-def _examine(y: Signal, usable: Signal, orders: Integers, weights: Floats, costs: Floats, score: Signal) -> None:
-    terms, factor, taps = np.empty((TERMS, PREDICTED)), np.empty((TERMS, TERMS)), np.empty(TERMS)
-    residual = np.empty(PREDICTED)
+@bare_kernel
+def _examine(
+    y: Signal, usable: Signal, orders: Integers, weights: Floats, costs: Floats, score: Signal, rooms: Sequence[_Room]
+) -> None:
+    room = rooms[0]
+    series, taps, padded = room.series, room.taps, room.padded
     for k in range(len(y)):
-        count = _regress(y[k], usable[k], orders[k], weights[k], terms, factor, taps)
-        if not count:
+        scale = _regress(room, y[k], usable[k], orders[k], weights[k])
+        if not scale:
             continue
         for n in range(PREDICTED):
-            residual[n] = taps[ORDER] + y[k, ORDER + n] - y[k, ORDER]
-        for lag in range(ORDER):
-            for n in range(PREDICTED):
-                residual[n] += taps[lag] * (np.float64(y[k, lag + n]) - y[k, ORDER])
-        scale = count / factor[-1, -1] ** 2
-        pull = terms[0]
+            total = taps[ORDER] + series[ORDER + n]
+            for lag in range(ORDER):
+                total += taps[lag] * series[u64(lag + n)]
+            score[k, n] = total  # for now, since a loop that wrote beside the taps would not vectorise
         for n in range(PREDICTED):
-            pull[n] = scale * weights[k, n] * residual[n]
-        total = terms[1:3].reshape(-1)
+            room.residual[n], padded[ORDER + n] = score[k, n], scale * weights[k, n] * score[k, n]
         for i in range(LENGTH):
-            total[i] = 0
-        for lag in range(ORDER + 1):
-            tap, row = taps[lag + (lag == ORDER)], total[lag:]
-            for n in range(PREDICTED):
-                row[n] += tap * pull[n]
-        for i in range(LENGTH):
-            score[k, i] = total[i]
-        costs[k] += _track(residual, usable[k, ORDER:], y[k, ORDER:], weights[k])
+            total = padded[i]
+            for lag in range(ORDER):
+                total += taps[lag] * padded[u64(ORDER - lag + i)]
+            score[k, i] = total
+        costs[k] += _track(room, usable[k, ORDER:], weights[k])
 
 
 @kernel
-def _curvature(y: Signal, usable: Signal, orders: Integers, weights: Floats, tangents: Signal) -> Floats:
+def _curvature(
+    y: Signal, usable: Signal, orders: Integers, weights: Floats, tangents: Signal, out: Floats, rooms: Sequence[_Room]
+) -> None:
     """The Gram matrix of the filtered and weighted tangents, less all that the segment's own filter could absorb."""
-    size = tangents.shape[1]
-    terms, factor, taps = np.empty((TERMS, PREDICTED)), np.empty((TERMS, TERMS)), np.empty(TERMS)
-    hessians, shared = np.zeros((len(y), size, size)), np.empty((TERMS, size))
-    filtered, singles = np.empty((PREDICTED, size), np.float32), np.empty((TERMS, PREDICTED), np.float32)
+    room, size = rooms[0], tangents.shape[1]
+    filtered, terms = np.empty((PREDICTED, size), np.float32), np.empty((TERMS, PREDICTED), np.float32)
+    taps, factor, shared = room.taps, room.factor, np.empty((TERMS, size))
     flat, moves = filtered.reshape(-1), tangents.reshape(-1)
     for k in range(len(y)):
-        count = _regress(y[k], usable[k], orders[k], weights[k], terms, factor, taps)
-        if not count:
+        scale = _regress(room, y[k], usable[k], orders[k], weights[k])
+        if not scale:
             continue
         past = moves[(k * LENGTH + ORDER) * size :]
         for i in range(len(flat)):
@@ -151,119 +166,129 @@ def _curvature(y: Signal, usable: Signal, orders: Integers, weights: Floats, tan
             second, third, fourth = past[size:], past[2 * size :], past[3 * size :]
             for i in range(len(flat)):
                 flat[i] += a * past[i] + b * second[i] + c * third[i] + d * fourth[i]
-        for term in range(TERMS):
-            for n in range(PREDICTED):
-                singles[term, n] = terms[term, n]
         for n in range(PREDICTED):
+            room.local[n] = np.sqrt(weights[k, n])
+        for term in range(TERMS):
+            first, used = _first(term), term >= ORDER - orders[k]
+            for n in range(PREDICTED):
+                terms[term, n] = used * room.local[n] * room.series[first + u64(n)]
+        for n in range(PREDICTED):
+            root = terms[ORDER, n]
             for j in range(size):
-                filtered[n, j] *= singles[ORDER, n]
-        gram, products = np.dot(filtered.T, filtered), np.dot(singles, filtered)
+                filtered[n, j] *= root
+        gram, products = np.dot(filtered.T, filtered), np.dot(terms, filtered)
         for i in range(TERMS):
             for j in range(size):
-                shared[i, j] = products[i, j]
+                shared[i, j] = products[i, j] * factor[i, i]
             for before in range(i):
+                share = factor[i, before] * factor[i, i]
                 for j in range(size):
-                    shared[i, j] -= factor[i, before] * shared[before, j]
-            for j in range(size):
-                shared[i, j] /= factor[i, i]
-        absorbed, scale = np.dot(shared.T, shared), count / factor[-1, -1] ** 2
+                    shared[i, j] -= share * shared[before, j]
+        absorbed = np.dot(shared.T, shared)
         for i in range(size):
             gram[i, i] *= 1 + 1e-4  # so that rounding in single precision leaves it definite
             for j in range(size):
-                hessians[k, i, j] = scale * (gram[i, j] - absorbed[i, j])
-    return hessians
+                out[k, i, j] = scale * (gram[i, j] - absorbed[i, j])
 
 
 @bare_kernel
-def _regress(
-    y: Signal, usable: Signal, order: int, weights: Floats, terms: Floats, factor: Floats, taps: Floats
-) -> float:
-    """Weighted least squares: `taps` turn the terms into the residual, and `factor` is their Gram matrix's Cholesky.
-
-    Gives the count of predictions.
-    """
-    count = 0.0
-    for n in range(PREDICTED):
-        count += usable[ORDER + n]
+def _regress(room: _Room, y: Signal, usable: Signal, order: int, weights: Floats) -> float:
+    """Weighted least squares. Gives the count of predictions over the weighted sum of their squared errors."""
+    count, factor, taps = f32(0), room.factor, room.taps
+    for n in range(LENGTH):
+        count += usable[n]
     if not count:
         return 0.0
-    root, level = terms[ORDER], np.float64(y[ORDER])  # an offset would only spoil the conditioning
-    for n in range(PREDICTED):
-        root[n] = np.sqrt(weights[n])
-    for lag in range(ORDER + 1):
-        row, past, used = terms[lag + (lag == ORDER)], y[lag:], 1.0 if lag >= ORDER - order else 0.0
-        for n in range(PREDICTED):
-            row[n] = used * root[n] * (past[n] - level)
-    _gram(terms, factor)
-    for i in range(TERMS):  # unlike LAPACK's, this Cholesky takes a singular matrix, as a pure tone gives
-        least = 1e-10 * factor[i, i] + 1e-100
-        for j in range(i + 1):
-            total = factor[i, j]
-            for k in range(j):
-                total -= factor[i, k] * factor[j, k]
-            factor[i, j] = total / factor[j, j] if j < i else np.sqrt(max(total, 0.0) + least)
+    level = np.float64(y[ORDER])  # an offset would only spoil the conditioning
+    for n in range(LENGTH):
+        room.series[n] = y[n] - level
+    _gram(room, weights, ORDER - order)
+    for j in range(TERMS):  # unlike LAPACK's, this Cholesky takes a singular matrix, as a pure tone gives
+        taps[j] = 1e-10 * factor[j, j] + 1e-100
+    for j in range(TERMS):
+        factor[j, j] = scale = 1 / np.sqrt(max(factor[j, j], 0.0) + taps[j])
+        for i in range(j + 1, TERMS):
+            factor[i, j] = factor[j, i] = factor[i, j] * scale
+        for i in range(j + 1, TERMS):
+            share = factor[i, j]
+            for k in range(u64(j + 1), u64(i + 1)):
+                factor[i, k] -= share * factor[j, k]
     taps[-1] = 1.0
     for i in range(TERMS - 2, -1, -1):
         total = 0.0
-        for j in range(i + 1, TERMS):
-            total += factor[j, i] * taps[j]
-        taps[i] = -total / factor[i, i]
-    return count
+        for j in range(u64(i + 1), u64(TERMS)):
+            total += factor[i, j] * taps[j]
+        taps[i] = -total * factor[i, i]
+    return float(count * factor[-1, -1] ** 2)
 
 
 @bare_kernel
-def _gram(terms: Floats, gram: Floats) -> None:
-    """The lower triangle of `terms @ terms.T`, three rows by three at a time, so that each load serves three sums."""
+def _first(term: int) -> np.uint64:
+    """Where a term begins in the series."""
+    return u64(LENGTH if term == ORDER else min(term, ORDER))
+
+
+@bare_kernel
+def _gram(room: _Room, weights: Floats, unused: int) -> None:
+    """The lower triangle of the terms' Gram matrix, three rows by three at a time, so that a load serves three sums."""
+    x, gram = room.series, room.factor
     for i in range(0, TERMS, 3):
+        for n in range(PREDICTED):
+            for row in range(3):
+                room.rows[row, n] = weights[n] * x[_first(i + row) + u64(n)]
         for j in range(0, i + 3, 3):
             a = b = c = d = e = f = g = h = k = 0.0
-            for n in range(PREDICTED):
-                upper, middle, lower = terms[i, n], terms[i + 1, n], terms[i + 2, n]
-                a, b, c = a + upper * terms[j, n], b + middle * terms[j, n], c + lower * terms[j, n]
-                d, e, f = d + upper * terms[j + 1, n], e + middle * terms[j + 1, n], f + lower * terms[j + 1, n]
-                g, h, k = g + upper * terms[j + 2, n], h + middle * terms[j + 2, n], k + lower * terms[j + 2, n]
+            one, two, three = _first(j), _first(j + 1), _first(j + 2)
+            for n in range(u64(PREDICTED)):
+                upper, middle, lower = room.rows[0, n], room.rows[1, n], room.rows[2, n]
+                a, b, c = a + upper * x[one + n], b + middle * x[one + n], c + lower * x[one + n]
+                d, e, f = d + upper * x[two + n], e + middle * x[two + n], f + lower * x[two + n]
+                g, h, k = g + upper * x[three + n], h + middle * x[three + n], k + lower * x[three + n]
             gram[i, j], gram[i + 1, j], gram[i + 2, j] = a, b, c
             gram[i, j + 1], gram[i + 1, j + 1], gram[i + 2, j + 1] = d, e, f
             gram[i, j + 2], gram[i + 1, j + 2], gram[i + 2, j + 2] = g, h, k
+    for j in range(unused):
+        for i in range(TERMS):
+            gram[i, j] = 0
 
 
-@kernel
-def _track(residual: Floats, usable: Signal, y: Signal, weights: Floats) -> float:
+@bare_kernel
+def _track(room: _Room, usable: Signal, weights: Floats) -> float:
     """Σ ½ log v. `weights` become twice the derivative of that sum by each r²."""
-    padded, near, local = np.zeros(PREDICTED + 2 * REACH), np.empty(PREDICTED), np.empty(PREDICTED)
-    inner, count, energy, squares = padded[REACH:], 0.0, 0.0, 0.0
+    padded, shares, local = room.padded, room.shares, room.local
+    count = energy = squares = precision = logs = 0.0
     for n in range(PREDICTED):
-        inner[n] = usable[n]
+        padded[ORDER + n] = usable[n]
         count += usable[n]
-        squares += usable[n] * (np.float64(y[n]) - y[0]) ** 2
-    _sum_near(padded, near)
+        squares += usable[n] * room.series[ORDER + n] ** 2
     for n in range(PREDICTED):
-        inner[n] = usable[n] * residual[n] ** 2
-        energy += inner[n]
-    _sum_near(padded, local)
-    floor, precision = (FLOOR * energy + 1e-11 * squares) / count + 1e-30, 0.0
+        shares[n] = 1 / max(_near(padded, n), 1.0)
+    for n in range(PREDICTED):
+        padded[ORDER + n] = usable[n] * room.residual[n] ** 2
+        energy += padded[ORDER + n]
+    floor = (FLOOR * energy + 1e-11 * squares) / count + 1e-30
     overall = energy / count + floor
     for n in range(PREDICTED):
-        local[n] = local[n] / max(near[n], 1.0) + floor
-        inner[n] = usable[n] / (local[n] * max(near[n], 1.0))
-        precision += usable[n] / local[n]
-        local[n] = local[n] / overall if usable[n] else 1.0
-    logs = 0.0
-    for n in range(0, PREDICTED, 16):  # a logarithm costs as much as all the rest, so products share one
-        product = 1.0
-        for i in range(16):
-            product *= local[n + i]
-        logs += np.log(product)
-    _sum_near(padded, weights)
+        local[n] = (_near(padded, n) * shares[n] + floor) * (1 / overall) if usable[n] else 1.0
     for n in range(PREDICTED):
-        weights[n] = usable[n] * ((1 - STEADY) * (weights[n] + FLOOR * precision / count) + STEADY / overall)
+        inverse = usable[n] / local[n]
+        padded[ORDER + n], precision = inverse * shares[n], precision + inverse
+    for n in range(16):  # a logarithm costs as much as all the rest, so products share one
+        product = 1.0
+        for i in range(0, PREDICTED, 16):
+            product *= local[n + i]
+        shares[n] = product
+    for n in range(16):
+        logs += np.log(shares[n])
+    least = FLOOR * precision / count + STEADY / (1 - STEADY)
+    for n in range(PREDICTED):
+        weights[n] = usable[n] * (_near(padded, n) + least) * ((1 - STEADY) / overall)
     return float(0.5 * ((1 - STEADY) * logs + count * np.log(overall)))
 
 
 @bare_kernel
-def _sum_near(padded: Floats, sums: Floats) -> None:
-    for n in range(PREDICTED):
-        total = 0.0
-        for i in range(2 * REACH + 1):
-            total += padded[n + i]
-        sums[n] = total
+def _near(padded: Floats, n: int) -> float:
+    total = 0.0
+    for i in range(ORDER - REACH, ORDER + REACH + 1):
+        total += padded[u64(n + i)]
+    return total

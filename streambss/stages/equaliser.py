@@ -15,7 +15,7 @@ import numpy as np
 
 from streambss.numerics import Floats, Samples
 from streambss.numerics.batch import Batch
-from streambss.numerics.compiled import Record, Records, bare_kernel, inlined, kernel
+from streambss.numerics.compiled import Record, Records, bare_kernel, inlined
 from streambss.stages.base import HEARD, UNDONE, VALUE, Saved, Stage, interval, numbers, require
 from streambss.stages.chain import Chain
 from streambss.stages.curves import Curves
@@ -44,14 +44,21 @@ class Section(Record):
 
 
 @inlined
+def _step(v: Section, x: float, offset: float, inner: float, outer: float, leak: float) -> tuple[float, ...]:
+    """The output of a section like `v` that holds these, and what it holds then."""
+    moving, share = x - offset, 1 / (1 + leak)
+    once = share * (moving + inner)
+    twice = share * (once + outer)
+    u, slower = v.gain * (x + v.first * once + v.second * twice), max(v.until, leak * (1 - 2 * MEMORY * leak))
+    return u, offset + 2 * v.blocks * leak * moving, 2 * once - inner, 2 * twice - outer, min(leak, slower)
+
+
+@inlined
 def undone(v: Section, x: float) -> float:
-    moving, share = x - v.offset, 1 / (1 + v.leak)
-    once = share * (moving + v.inner)
-    twice = share * (once + v.outer)
-    v.offset, v.inner, v.outer = v.offset + 2 * v.blocks * v.leak * moving, 2 * once - v.inner, 2 * twice - v.outer
-    if v.leak > v.until:
-        v.leak = max(v.until, v.leak * (1 - 2 * MEMORY * v.leak))
-    return v.gain * (x + v.first * once + v.second * twice)
+    u, v.offset, v.inner, v.outer, leak = _step(v, x, v.offset, v.inner, v.outer, v.leak)
+    if v.leak > v.until:  # a branch, so that the next sample need not wait for it
+        v.leak = leak
+    return u
 
 
 @inlined
@@ -174,35 +181,37 @@ class Equaliser(Stage):
 
     def segments(self, batch: Batch) -> Floats:
         """(segments, frames): what it makes of those of `batch`, at the full rate."""
-        (x,), sections = batch.segments, np.zeros(len(batch), Section.dtype)
-        if not self.order:
-            return np.asarray(x)
-        self.fill(sections)
-        if self.is_high_pass:
-            sections["offset"], sections["inner"], sections["outer"], sections["leak"] = batch.memories.T
-        else:  # it soon forgets, so each segment may start as if its first sample had lasted
-            sections["inner"] = x[:, 0] / self.until
-        return _each(sections, np.ascontiguousarray(x))  # type: ignore[arg-type]
+        return np.ascontiguousarray(self.columns(batch).T if self.order else batch.segments[0])
+
+    def columns(self, batch: Batch) -> Floats:
+        """The same, transposed: side by side, since each recursion waits on itself."""
+        x, section, held = batch.columns, np.zeros(1, Section.dtype), batch.memories.T.copy()
+        self.fill(section)
+        if not self.is_high_pass:  # it soon forgets, so each segment may start as if its first sample had lasted
+            held[0], held[1], held[2], held[3] = 0, x[0] / self.until, 0, self.until
+        _each(section, x, *held, out := np.empty_like(x))  # type: ignore[arg-type]
+        return out
 
     def apply(self, x: Samples, batch: Batch) -> Samples:
         return batch.thinned(self.segments(batch)[None]) if self.order else x
 
 
-@kernel
-def _each(sections: Sequence[Section], segments: Floats) -> Floats:
-    out = np.empty(segments.shape)
-    for i in range(segments.shape[1]):  # side by side, since each recursion waits on itself
-        for k in range(len(segments)):
-            out[k, i] = undone(sections[k], segments[k, i])
-    return out
+@bare_kernel
+def _each(
+    sections: Sequence[Section], x: Floats, offset: Floats, inner: Floats, outer: Floats, leak: Floats, out: Floats
+) -> None:
+    for i in range(len(x)):
+        for k in range(len(leak)):
+            out[i, k], offset[k], inner[k], outer[k], leak[k] = _step(
+                sections[0], x[i, k], offset[k], inner[k], outer[k], leak[k]
+            )
 
 
-@kernel
-def memories(sections: Sequence[Section], segments: Floats, low: float, high: float) -> Floats:
-    """(segments, 4): what one section with those stops holds before each of `segments`, which follow each other."""
-    v, held = sections[0], np.empty((len(segments), 4))
+@bare_kernel
+def remember(sections: Sequence[Section], segments: Floats, low: float, high: float, held: Floats) -> None:
+    """Fill `held`, (segments, 4), with what one section with those stops holds before each of a run of `segments`."""
+    v = sections[0]
     for k in range(len(segments)):
         held[k, 0], held[k, 1], held[k, 2], held[k, 3] = v.offset, v.inner, v.outer, v.leak
-        for x in segments[k]:
-            _within(v, x, low, high)
-    return held
+        for i in range(segments.shape[1]):
+            _within(v, segments[k, i], low, high)

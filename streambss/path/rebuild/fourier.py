@@ -8,18 +8,16 @@ scrambled order, so that every stage is the same flat loop (Pease's form). And t
 grid, where `2 * bins` real samples fold into `bins` complex ones with nothing to untangle afterwards.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from streambss.numerics import Floats
-from streambss.numerics.compiled import bare_kernel
+from streambss.numerics.compiled import aligned, bare_kernel
 
 Singles = NDArray[np.float32]
 
-LINE = 16  # float32 values in a cache line
 RUN = 512  # butterflies whose operands stay in the first-level cache
 
 
@@ -56,15 +54,6 @@ def frequencies(bins: int) -> Floats:
     order = np.arange(bins).reshape((2,) * (bins.bit_length() - 1)).T.ravel()  # with the bits reversed
     turns = (order - 0.25) / bins
     return np.abs(turns - np.rint(turns))
-
-
-def aligned(shape: tuple[int, ...], values: ArrayLike = 0) -> Singles:
-    """A float32 array that starts on a cache line, where wide vector loads are a third quicker."""
-    size = math.prod(shape)
-    room = np.empty(size + LINE, np.float32)
-    array = room[-room.ctypes.data // room.itemsize % LINE :][:size].reshape(shape)
-    array[:] = values
-    return array
 
 
 @bare_kernel

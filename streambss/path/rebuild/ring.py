@@ -104,14 +104,14 @@ def _screen(clock: Clock, ring: Floats) -> None:
     mask = ring.shape[1] - 1
     top, bottom, best = -np.inf, np.inf, clock.best / clock.decay
     for n in range(clock.count - clock.stride, clock.count):
-        x, spread = ring[ANCHOR, n & mask], ring[SPREAD, n & mask]
+        x, spread = ring[ANCHOR, np.uint64(n & mask)], ring[SPREAD, np.uint64(n & mask)]
         if not np.isnan(spread):
             top, bottom, best = max(top, x), min(bottom, x), min(best, spread if spread > 0 else np.inf)
     clock.range, clock.best = max(clock.range * clock.decay, top - bottom), best
     least = max(NEGLIGIBLE * clock.range, AMPLIFIED * best)
     for n in range(clock.count - clock.stride, clock.count):
-        if abs(ring[SPREAD, n & mask]) < least:
-            ring[SPREAD, n & mask] = 0.0
+        if abs(ring[SPREAD, np.uint64(n & mask)]) < least:
+            ring[SPREAD, np.uint64(n & mask)] = 0.0
 
 
 @bare_kernel

@@ -12,10 +12,11 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from streambss.numerics.compiled import bare_kernel, inlined
-from streambss.path.rebuild.fourier import LINE, Singles, Transform, aligned, analyse, frequencies, plan, synthesise
+from streambss.numerics.compiled import CACHE_LINE, aligned, bare_kernel, inlined
+from streambss.path.rebuild.fourier import Singles, Transform, analyse, frequencies, plan, synthesise
 from streambss.path.rebuild.schedule import USUAL_RATE, Schedule, Sweep, sweeps
 
+LINE = CACHE_LINE // 4  # samples
 HOPS = 4  # in a frame. A sweep takes every other frame, and the next sweep takes those between
 TAPER = 1.45  # the window is this power of a sine
 OWN = 0.3  # a frame's share in the power of its bins. The frames on each side give the rest

@@ -27,14 +27,26 @@ class StreamRebuilder(Rebuilder):
         super().__init__(pace, stride, margin, self._reach - stride - margin)
 
     def process(self, x: Floats, spread: Floats, mapper: Mapper = map) -> None:
-        _run(self._clock, self._ring, self._stretch, self._reach, x, spread)
+        done, due = _pass(self._clock, self._ring, x, spread, 0)
+        if due:  # so a signal that is never in doubt neither compiles the repairs nor pays for handing over their room
+            _repair(self._clock, self._ring, self._stretch, self._reach, x, spread, done)
 
 
 @bare_kernel
-def _run(clocks: Clocks, ring: Floats, s: Stretch, reach: int, x: Floats, spread: Floats) -> None:
-    clock, done = clocks[0], 0
-    while done < len(x):
+def _pass(clocks: Clocks, ring: Floats, x: Floats, spread: Floats, done: int) -> tuple[int, bool]:
+    """Delay `x` from `done` on, until work on a repair is due. Gives how far it came, and whether any is."""
+    clock, due = clocks[0], False
+    while done < len(x) and not due:
         done += exchange(clocks, ring, x[done:], spread[done:])
+        first, stop = doubts(clocks, ring) if clock.count % clock.stride == 0 else (0, 0)
+        due = clock.scale > 0 or first < stop
+    return done, due
+
+
+@bare_kernel
+def _repair(clocks: Clocks, ring: Floats, s: Stretch, reach: int, x: Floats, spread: Floats, done: int) -> None:
+    clock, due = clocks[0], True
+    while due:
         while clock.scale and clock.swept * clock.stride < (clock.count - clock.end) * len(s.sweeps):
             sweep(s, clock.swept)
             clock.swept += 1
@@ -47,3 +59,4 @@ def _run(clocks: Clocks, ring: Floats, s: Stretch, reach: int, x: Floats, spread
                 load(clocks, ring, s, clock.count - reach, ESTIMATE)
             if clock.scale:
                 start(s)
+        done, due = _pass(clocks, ring, x, spread, done)
