@@ -1,5 +1,7 @@
 """The one change test: a score test that a fit's parameters hold still, by cumulative sums of its gradient."""
 
+from collections.abc import Callable
+from functools import partial
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -102,14 +104,14 @@ class ChangeTest:
         if len(after) < WITNESSES and max(floors) > MOST_EVIDENCE:
             return None
         new = model.refit(after, self._fit)
-        if (evidence := self._evidence(after, new, self._fit)) < floors[0] / 4:  # one round goes only part of the way
-            if evidence < floor and len(after) == WITNESSES:  # the same alarm would come at every probe
+        if not (leads := self._contest(after, new, self._fit))(floors[0] / 4):  # one round goes only part of the way
+            if len(after) == WITNESSES and not leads(floor):  # the same alarm would come at every probe
                 later = self._starts >= onset
                 self._gradients, self._starts = self._gradients[later], self._starts[later]
             return None
         old = model.refit(before, self._fit)
         new = model.refit(after, new, 2)
-        if self._evidence(after, new, old) < floors[0] or self._evidence(before, old, new) < floors[1]:
+        if not (self._contest(after, new, old)(floors[0]) and self._contest(before, old, new)(floors[1])):
             return None
         around = excerpts.since_frame(window, onset - 2 * WITNESSES * self._source.span)
         if len(around) and around.starts[0] < onset and not new.chain.local:  # every segment places it better
@@ -117,12 +119,13 @@ class ChangeTest:
             onset = int(around.starts[::-1][np.cumsum(ours.leads(theirs)[::-1]).argmax()])
         return Change(onset)
 
-    def _evidence(self, batch: Batch, own: Fit, other: Fit) -> float:
+    def _contest(self, batch: Batch, own: Fit, other: Fit) -> Callable[[float], bool]:
+        """Tells whether on `batch` its `own` fit beats the `other` by some floor."""
         if local := own.chain.local:  # parameters that belong to these segments are fitted for the other too
             fixed = [type(stage) for stage in own.chain.stages if stage not in local]
             other = solve(batch, Fit(other.chain.using(*local)), self._source, fixed, 1)
         ours, theirs = (Evaluation.of(each.chain.extended(), batch, self._source) for each in (own, other))
-        return ours.evidence(theirs)
+        return partial(ours.beats, theirs)
 
 
 @kernel

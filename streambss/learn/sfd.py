@@ -89,7 +89,7 @@ def _pair_scores(y: Signal, stage: Linear, width: float, rng: np.random.Generato
 
 def _smoother(table: Floats, cells: Cells) -> tuple[Floats, Floats]:
     """Splines in a curve's output, and the matrix that regresses on them what `_at_knots` gives."""
-    splines, bends = basis((table - table[0]) / np.ptp(table), SPLINES), np.diff(np.eye(SPLINES), 2, axis=0)
+    splines, bends = basis((table - table[0]) / np.ptp(table), SPLINES)[0], np.diff(np.eye(SPLINES), 2, axis=0)
     gram = (_at_knots(cells, np.ones(len(cells.index), np.float32)) * splines.T) @ splines
     return splines, np.asarray(
         np.linalg.solve(gram + SMOOTHING * bends.T @ bends + 1e-9 * np.eye(SPLINES), splines.T), float

@@ -50,6 +50,7 @@ COUPLING_HZ = 0.7, 40  # the corners looked for
 COUPLING_FLOOR = 0.01  # nats a sample that a coupling, with its offset for each segment, must earn
 FILTER_LEAD, FILTER_FLOOR = 1.1, 0.03  # the same for an equaliser, as a factor and on top: it was chosen from many
 FRESH = 0.45  # of the segments: when so many are new, the filter and the rails are looked for again
+REVIEWS = 3  # while a curve plays, the change test watches it: then the stretch must also have grown by this factor
 DRIFT_SLOPE = 9  # behind a high-pass, an end that is steeper magnifies the drift more than it restores
 STOP_SLOPE = 5  # an end of the inverse that is steeper is where the system saturates
 OVER_RAILS = 1.3  # how much higher than the rails most rebuilt peaks stand
@@ -71,7 +72,7 @@ class SoundCurve(Model):
         self.source, self._rebuilds = _source(settings), layout.rebuild > 0
         self._overload = Overload(settings.rate, self.source, self.identity, start)
         self._corners = [2 * math.pi * hertz / max(settings.rate, SLOWEST_PACE) for hertz in COUPLING_HZ]
-        self._harm = HarmTest(self.source)
+        self._harm, self._bent = HarmTest(self.source), False
         self._filters, self._reviewed = (start[Equaliser], start[Coupling]), 0
 
     @classmethod
@@ -94,7 +95,8 @@ class SoundCurve(Model):
         )
 
     def listen(self, window: Window, probe: Batch, playing: Chain) -> int | None:
-        onsets = self._overload.listen(window, probe, not playing[Curves].is_identity), self._harm.ended(playing, probe)
+        self._bent = not playing[Curves].is_identity
+        onsets = self._overload.listen(window, probe, self._bent), self._harm.ended(playing, probe)
         return min((onset for onset in onsets if onset is not None), default=None)
 
     def onset(self, chain: Chain, batch: Batch) -> int | None:
@@ -117,7 +119,8 @@ class SoundCurve(Model):
             return Fit(self.identity), _NOISE._replace(lasting=False)
         chain, rails = before.chain if before else self.identity.using(*self._filters), self._overload.rails
         chain = chain.using(rails) if rails.is_identity else chain.using(Equaliser(), rails)
-        review, equalisers = final or not before or np.mean(batch.starts > self._reviewed) >= FRESH, []
+        due = not self._bent or batch.starts[-1] - excerpts.since >= REVIEWS * (self._reviewed - excerpts.since)
+        review, equalisers = final or not before or (due and np.mean(batch.starts > self._reviewed) >= FRESH), []
         if review and not rails.given and self._overload.clipped(batch) < SURE:
             self._overload.review(batch, equalisers := levelling(batch, self.settings.rate), excerpts.scarcity())
         if self._overload.explanation:

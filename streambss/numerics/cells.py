@@ -6,7 +6,7 @@ import numpy as np
 
 from streambss.numerics import Floats, Index, Samples, Signal
 from streambss.numerics.compiled import bare_kernel, kernel
-from streambss.numerics.curve import Curve, Table, locate
+from streambss.numerics.curve import Curve, Table, cell_of, find_slots
 
 
 class Cells:
@@ -30,9 +30,10 @@ class Cells:
 
 @bare_kernel
 def _place(samples: Floats, tables: Sequence[Table], knots: Floats, index: Index, part: Signal) -> None:
-    locate(tables[0], samples, index)
+    find_slots(tables[0], samples, index)
     for n in range(len(samples)):
-        low, high = knots[index[n]], knots[index[n] + np.uint32(1)]
+        index[n] = cell = cell_of(tables[0], samples[n], index[n])
+        low, high = knots[cell], knots[cell + np.uint64(1)]
         part[n] = min(max((samples[n] - low) / (high - low), -1e9), 1e9)
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, cast, get_args
 
 import numba
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 CACHE_LINE = 64  # bytes
 
@@ -59,13 +59,10 @@ def resident(shape: tuple[int, ...]) -> NDArray[np.float64]:
     return np.full(shape, 0.0)
 
 
-def aligned(shape: tuple[int, ...], values: ArrayLike = 0, dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """An array that starts on a cache line, where wide vector loads are a third quicker."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.empty(size + CACHE_LINE, np.uint8)
-    array = room[-room.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
-    array[:] = values
-    return array
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Zeros that start on a cache line, where wide vector loads are a third quicker."""
+    room = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % CACHE_LINE)
 
 
 class Record:

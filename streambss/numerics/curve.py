@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streambss.numerics import Floats, Index
-from streambss.numerics.compiled import Record, Records, bare_kernel
+from streambss.numerics.compiled import Record, Records, bare_kernel, inlined
 
 MAX_KNOTS = 257  # 256 cells, so that a byte names one
 SLOTS = 4096  # even steps of the input, so many that few hold more than one knot
@@ -36,7 +36,7 @@ class Curve:
 
     @cached_property
     def slopes(self) -> Floats:
-        return np.diff(self.values) / np.diff(self.knots)
+        return (self.values[1:] - self.values[:-1]) / (self.knots[1:] - self.knots[:-1])
 
     @property
     def inverse(self) -> Self:
@@ -57,15 +57,16 @@ class Curve:
         """
         if len(self.knots) == 2:
             return self
-        rise, ends = RUN_ON * np.ptp(self.values), self.slopes[[0, -1]]
-        least = RESOLUTION * np.abs(self.knots).max()
-        near = np.clip(rise / np.maximum(ends, 1e-200), least, np.ptp(self.knots))
-        runs = np.array([near, near + np.maximum(near, RUN_ON * np.ptp(self.knots))])
-        rises = np.minimum(rise, ends * near) * [[1], [2]]
-        knots = np.concatenate([self.knots[0] - runs[::-1, 0], self.knots, self.knots[-1] + runs[:, 1]])
-        return type(self)(
-            knots, np.concatenate([self.values[0] - rises[::-1, 0], self.values, self.values[-1] + rises[:, 1]])
-        )
+        (low, high), (bottom, top) = self.knots[[0, -1]].tolist(), self.values[[0, -1]].tolist()
+        rise, span, least = RUN_ON * (top - bottom), high - low, RESOLUTION * max(-low, high)
+
+        def run_on(slope: float) -> Floats:
+            near = min(max(rise / max(slope, 1e-200), least), span)
+            step = min(rise, slope * near)
+            return np.array([[near, near + max(near, RUN_ON * span)], [step, 2 * step]])
+
+        before, after = [[low], [bottom]] - run_on(self.slopes[0])[:, ::-1], [[high], [top]] + run_on(self.slopes[-1])
+        return type(self)(*np.concatenate([before, (self.knots, self.values), after], 1))
 
     @cached_property
     def table(self) -> Records:
@@ -100,22 +101,25 @@ def _tabulate(knots: Floats, values: Floats, tables: Sequence[Table]) -> None:
     for cell in range(table.count):
         table.slopes[cell] = (values[cell + 1] - values[cell]) / (knots[cell + 1] - knots[cell])
         table.intercepts[cell] = values[cell] - table.slopes[cell] * knots[cell]
-        end = (knots[cell + 1] - knots[0]) * table.scale + 0.01  # a little far, in case `locate` rounds otherwise
+        end = (knots[cell + 1] - knots[0]) * table.scale + 0.01  # a little far, in case a look-up rounds otherwise
         while slot < SLOTS and slot <= end:
             table.guide[slot], slot = cell, slot + 1
 
 
-@bare_kernel
-def locate(table: Table, inputs: Floats, cells: Index) -> None:
-    """The cell of each input: the guide's or the next, except where knots crowd, which takes a binary search."""
-    edges, low, scale, one, two = table.edges, table.edges[0], table.scale, np.uint64(1), np.uint64(2)
+@inlined
+def find_slots(table: Table, inputs: Floats, slots: Index) -> None:
+    low, scale = table.edges[0], table.scale
     for i in range(len(inputs)):
         slot = (inputs[i] - low) * scale
-        cells[i] = np.int32(min(slot, SLOTS - 1.0) if slot > 0 else 0.0)
-    for i in range(len(inputs)):
-        at = np.uint64(table.guide[cells[i]])
-        if inputs[i] >= edges[at + two]:
-            at = np.uint64(0)
-            for k in range(7):
-                at += np.uint64(inputs[i] >= edges[at + np.uint64(128 >> k)]) << np.uint64(7 - k)
-        cells[i] = at + np.uint64(inputs[i] >= edges[at + one])
+        slots[i] = np.int32(min(slot, SLOTS - 1.0) if slot > 0 else 0.0)
+
+
+@inlined
+def cell_of(table: Table, x: float, slot: int) -> np.uint64:
+    """The guide's or the next, except where knots crowd, which takes a binary search."""
+    edges, at = table.edges, np.uint64(table.guide[slot])
+    if x >= edges[at + np.uint64(2)]:
+        at = np.uint64(0)
+        for k in range(7):
+            at += np.uint64(x >= edges[at + np.uint64(128 >> k)]) << np.uint64(7 - k)
+    return at + np.uint64(x >= edges[at + np.uint64(1)])

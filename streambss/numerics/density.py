@@ -34,8 +34,17 @@ def binned(y: Signal, step: float, margin: int = _MARGIN) -> tuple[Grid, Index, 
     return grid, bins, parts, _count(bins, parts, grid.size)
 
 
+@kernel
 def smoothed(shares: Floats) -> Floats:
-    return np.convolve(shares, _KERNEL, "same") + 1e-30
+    """Their outermost bins must be empty."""
+    density = np.empty(len(shares))
+    for j in range(len(shares)):
+        density[j] = 1e-30
+    for k in range(len(_KERNEL)):
+        part, weight = density[k:], _KERNEL[k]
+        for j in range(len(shares) - len(_KERNEL) + 1):
+            part[j] += weight * shares[j + len(_KERNEL) // 2]
+    return density
 
 
 def entropy(y: Signal, width: float, score: Signal) -> float:
@@ -89,7 +98,8 @@ def moments(y: Signal) -> tuple[float, float]:
 
 
 @bare_kernel
-def _spline(part: float) -> tuple[float, float, float]:
+def quadratic(part: float) -> tuple[float, float, float]:
+    """The heights of the three B-splines that reach a place, which lies that `part` of the way through its bin."""
     return 0.5 * (1 - part) ** 2, 0.5 + part * (1 - part), 0.5 * part**2
 
 
@@ -97,7 +107,7 @@ def _spline(part: float) -> tuple[float, float, float]:
 def _place(y: Signal, first: float, step: float, size: int, bins: Index, parts: Signal) -> None:
     for n in range(len(y)):
         place = (y[n] - first) * (1 / step)
-        place = place if 0 <= place < size - 2 else 0.0  # no stray sample and no NaN may reach outside the bins
+        place = place if (place >= 0) & (place < size - 2) else 0.0  # no stray sample and no NaN may reach outside the bins
         bins[n] = np.int32(place)
         parts[n] = place - np.int32(place)
 
@@ -106,7 +116,7 @@ def _place(y: Signal, first: float, step: float, size: int, bins: Index, parts: 
 def _count(bins: Index, parts: Signal, size: int) -> Floats:
     counts = np.zeros(size)
     for n in range(len(bins)):
-        low, middle, high = _spline(parts[n])
+        low, middle, high = quadratic(parts[n])
         counts[bins[n]] += low
         counts[bins[n] + np.uint32(1)] += middle
         counts[bins[n] + np.uint32(2)] += high
@@ -122,7 +132,7 @@ def interpolate(potential: Floats, bins: Index, parts: Signal, step: float, sums
     length = len(score) // len(sums)
     for piece in range(len(sums)):
         for n in range(piece * length, (piece + 1) * length):
-            low, middle, high = _spline(parts[n])
+            low, middle, high = quadratic(parts[n])
             sums[piece] += low * potential[bins[n]] + middle * potential[bins[n] + 1] + high * potential[bins[n] + 2]
 
 
@@ -153,7 +163,7 @@ def _discount_scale(score: Signal, y: Signal, mean: float, deviation: float, wan
 def _count_pairs(rows: Index, row_parts: Signal, columns: Index, column_parts: Signal, joint: Floats) -> None:
     share = 1 / len(rows)
     for n in range(len(rows)):
-        down, across = _spline(row_parts[n]), _spline(column_parts[n])
+        down, across = quadratic(row_parts[n]), quadratic(column_parts[n])
         for i in range(3):
             for j in range(3):
                 joint[rows[n] + i, columns[n] + j] += share * down[i] * across[j]
@@ -165,8 +175,8 @@ def _differentiate_pairs(
 ) -> None:
     for n in range(len(rows)):
         a, b = np.float64(row_parts[n]), np.float64(column_parts[n])
-        down, down_slope = _spline(row_parts[n]), (a - 1, 1 - 2 * a, a)
-        across, across_slope = _spline(column_parts[n]), (b - 1, 1 - 2 * b, b)
+        down, down_slope = quadratic(row_parts[n]), (a - 1, 1 - 2 * a, a)
+        across, across_slope = quadratic(column_parts[n]), (b - 1, 1 - 2 * b, b)
         first = second = 0.0
         for i in range(3):
             for j in range(3):

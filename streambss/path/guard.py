@@ -31,13 +31,13 @@ def admit(guard: Guard, samples: Samples, first: int, stride: int, out: Floats, 
     `peaks` are raised to its peak so far, at each frame.
     """
     last, peak, spikes, repeats, silent = guard.last, guard.peak, guard.spikes, guard.repeats, 0
-    unusual = equal = 0
+    unusual, equal, shared = 0, 0, np.float64(first % stride > 0)
     for i in range(len(out) * (stride == 2)):  # only a stride that the compiler knows is vectorised
         out[i] = samples[np.uint64(first + 2 * i)]
     for i in range(len(out) * (stride != 2)):
         out[i] = samples[np.uint64(first + i * stride)]
     for i in range(len(out)):
-        peaks[i] = max(peak, peaks[i] if first % stride else 0.0)
+        peaks[i] = max(peak, shared * peaks[i])
     for i in range(len(out)):
         unusual += (not abs(out[i]) <= peak) | ((abs(out[i]) < SMALLEST) & (out[i] != 0))
     for i in range(len(out) - 1):

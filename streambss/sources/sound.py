@@ -62,9 +62,9 @@ class Autoregressions(Likelihood):
         self._marks, self._orders = np.zeros((len(batch), LENGTH), np.float32), np.zeros(len(batch), int)
         _mark_usable(known.reshape(-1, LENGTH), self._marks, self._orders)
         self.usable = self._marks.ravel()
-        self._weights = aligned((len(batch.samples), len(batch), PREDICTED), self._marks[:, ORDER:], float)
-        self._room = aligned((1,), dtype=_Room.dtype)
-        self._room["series"] = 1
+        self._weights = aligned((len(batch.samples), len(batch), PREDICTED), float)
+        self._room = aligned((1,), _Room.dtype)
+        self._weights[:], self._room["series"] = self._marks[:, ORDER:], 1
 
     def adapt(self, y: Signal, visible: float, before: Likelihood | None) -> bool:
         if before is not self:
@@ -73,7 +73,7 @@ class Autoregressions(Likelihood):
 
     def __call__(self, y: Signal) -> tuple[Floats, Signal]:
         self._y = y = y.reshape(len(y), -1, LENGTH)
-        costs, score = np.zeros(len(self._marks)), np.zeros_like(y)
+        costs, score = np.zeros(len(self._marks)), np.zeros(y.shape, np.float32)
         for channel in range(len(y)):
             _examine(y[channel], self._marks, self._orders, self._weights[channel], costs, score[channel], self._room)
         self._costs = costs

@@ -10,7 +10,7 @@ from streambss.numerics import Floats, Index, Samples, Signal
 from streambss.numerics.batch import Batch
 from streambss.numerics.cells import Cells
 from streambss.numerics.compiled import Record, Records, bare_kernel
-from streambss.numerics.curve import MAX_KNOTS, Curve, Table, locate
+from streambss.numerics.curve import MAX_KNOTS, Curve, Table, cell_of, find_slots
 from streambss.numerics.histogram import gaussianizer
 from streambss.stages.base import (
     CHUNK,
@@ -39,9 +39,10 @@ def bend(table: Table, x: Floats, spread: Floats, cells: Index) -> None:
         for i in range(len(spread)):
             spread[i] *= slope
         return
-    locate(table, x, cells)
+    find_slots(table, x, cells)
     for i in range(len(x)):
-        x[i] = table.intercepts[cells[i]] + table.slopes[cells[i]] * x[i]
+        cells[i] = cell = cell_of(table, x[i], cells[i])
+        x[i] = table.intercepts[cell] + table.slopes[cell] * x[i]
     for i in range(len(spread)):
         spread[i] *= table.slopes[cells[i]]
 

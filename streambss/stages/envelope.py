@@ -9,7 +9,7 @@ import numpy as np
 from streambss.numerics import Floats, Index, Samples
 from streambss.numerics.batch import Batch
 from streambss.numerics.compiled import Record, Records, ordered_kernel
-from streambss.numerics.curve import MAX_KNOTS, Table, locate, tabulated
+from streambss.numerics.curve import MAX_KNOTS, Table, cell_of, find_slots, tabulated
 from streambss.numerics.envelope import Envelope, joined, parted
 from streambss.stages.base import CHUNK, VALUE, Saved, Stage, numbers, require
 from streambss.stages.chain import Chain
@@ -36,10 +36,11 @@ def _play(states: Sequence[_State], signals: Floats, frames: int) -> None:
         for i in range(frames):
             x[i], y[i] = x[i] - left, y[i] - down
             powers[i] = x[i] * x[i] + y[i] * y[i]
-        locate(real, powers, cells)
+        find_slots(real, powers, cells)
         for i in range(frames):
-            a = real.intercepts[cells[i]] + real.slopes[cells[i]] * powers[i]
-            b = imaginary.intercepts[cells[i]] + imaginary.slopes[cells[i]] * powers[i]
+            cell = cell_of(real, powers[i], cells[i])
+            a = real.intercepts[cell] + real.slopes[cell] * powers[i]
+            b = imaginary.intercepts[cell] + imaginary.slopes[cell] * powers[i]
             x[i], y[i] = a * x[i] - b * y[i], a * y[i] + b * x[i]
 
 

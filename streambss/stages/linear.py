@@ -129,7 +129,7 @@ def _combine(weights: Floats, flat: Signal, offsets: Integers, out: Signal) -> N
 @inlined
 def _weighted(weights: Floats, offsets: Integers, k: int) -> tuple[np.float32, np.uint64]:
     """A row's weight and offset. One past the last has no weight."""
-    return (np.float32(weights[k]), np.uint64(offsets[k])) if k < len(offsets) else (np.float32(0), np.uint64(0))
+    return np.float32(weights[k] if k < len(offsets) else 0), _offset(offsets, k)
 
 
 @bare_kernel
@@ -139,8 +139,19 @@ def _correlate(signal: Signal, flat: Signal, offsets: Integers, sums: Floats) ->
         for start in range(piece * length, (piece + 1) * length, BLOCK):
             for i in range(len(signal)):
                 block = signal[i, start : min(start + BLOCK, (piece + 1) * length)]
-                for k in range(len(offsets)):
-                    total, row = np.float32(0), flat[offsets[k] + start :]
-                    for n in range(len(block)):
-                        total += block[n] * row[n]
-                    sums[piece, i, k] += total
+                rows, totals = flat[start:], sums[piece, i]
+                for k in range(0, len(offsets), 4):  # four rows a pass share their loads
+                    one, two, last = _offset(offsets, k), _offset(offsets, k + 1), len(offsets) - 1
+                    three, four = _offset(offsets, k + 2), _offset(offsets, k + 3)
+                    a = b = c = d = np.float32(0)
+                    for n in range(np.uint64(len(block))):
+                        a, b = a + block[n] * rows[one + n], b + block[n] * rows[two + n]
+                        c, d = c + block[n] * rows[three + n], d + block[n] * rows[four + n]
+                    for j, total in enumerate((a, b, c, d)):
+                        if k + j <= last:
+                            totals[k + j] += total
+
+
+@inlined
+def _offset(offsets: Integers, k: int) -> np.uint64:
+    return np.uint64(offsets[min(k, len(offsets) - 1)])

@@ -9,6 +9,7 @@ from streambss.numerics import Floats, Index, Signal
 from streambss.numerics.cells import Cells
 from streambss.numerics.compiled import kernel
 from streambss.numerics.curve import Curve
+from streambss.numerics.density import quadratic
 from streambss.stages.base import Stiffness
 
 GENTLE = 0.01  # the squared change of log slope beyond which the prior gives way, so that a knee stays sharp
@@ -20,18 +21,15 @@ _BLUR = np.hanning(15)[1:-1]  # cells over which a slope is judged
 u64 = np.uint64  # an index that cannot count from the end
 
 
-def basis(places: Floats, size: int) -> Floats:
-    """`size` quadratic B-splines, evenly spread from 0 to 1, at each of `places`: (places, size)."""
-    splines, firsts = np.zeros((len(places), size)), _firsts(places, size)
-    part = places * (size - 2) - firsts
-    for k, height in enumerate(((1 - part) ** 2 / 2, 0.5 + part * (1 - part), part**2 / 2)):
-        splines[np.arange(len(places)), firsts + k] = height
-    return splines
-
-
-def _firsts(places: Floats, size: int) -> Index:
-    """The first of the three splines that reach each place."""
-    return np.asarray(np.minimum(places * (size - 2), size - 3), np.uint32)
+@kernel
+def basis(places: Floats, size: int) -> tuple[Floats, Index]:
+    """`size` quadratic B-splines from 0 to 1, at `places`: (places, size). And the first of the three at each."""
+    splines, firsts = np.zeros((len(places), size)), np.empty(len(places), np.uint32)
+    for n in range(len(places)):
+        place = places[n] * (size - 2)
+        firsts[n] = first = int(min(place, size - 3.0)) if place > 0 else 0
+        splines[n, first], splines[n, first + 1], splines[n, first + 2] = quadratic(place - first)
+    return splines, firsts
 
 
 class Partials(NamedTuple):
@@ -51,14 +49,15 @@ class Spline:
     def __init__(self, curve: Curve, cells: Cells, weights: Signal, stiffness: Stiffness) -> None:
         self._cells, self._weights, self._counts = cells, weights, cells.sums(weights)[0]
         knots, self._frames = cells.grid.knots, float(self._counts.sum())
-        shares, self._runs = self._counts / self._frames, np.diff(knots) / np.ptp(knots)
+        shares, span = self._counts / self._frames, knots[-1] - knots[0]
+        self._runs, self._log_span = np.diff(knots) / span, np.log(span)
         self._masses = np.convolve(shares, [0.5, 0.5])
         self._below = self._masses[:-1].cumsum()
         table = np.append(0, self._runs.cumsum()) if curve.is_identity else curve.extended()(knots)
         deviation = np.sqrt(self._masses @ (table - self._masses @ table) ** 2)
         rises = np.maximum(np.diff(table) / deviation, 1e-5 / len(table))
         places, size = _places(shares, self._runs, rises, stiffness.tails), stiffness.coefficients
-        self._basis, self._firsts = basis(places, size), _firsts(places, size)
+        self._basis, self._firsts = basis(places, size)
 
         weighted = (self._counts + 0.05)[:, None] * self._basis
         self._gram = weighted.T @ self._basis
@@ -67,8 +66,7 @@ class Spline:
         self.coefficients = fitted + np.log(deviation * rises.sum() / (self._runs @ np.exp(self._basis @ fitted)))
 
         self.prior = (stiffness.prior / (GENTLE + (changes @ fitted) ** 2) * changes.T) @ changes
-        self._untied = _untying(cells, weights, shares, rises) if stiffness.untied else 0 * shares
-        self._log_span = np.log(np.ptp(knots))
+        self._untied = (_untying(cells, weights, shares, rises) if stiffness.untied else 0 * shares) @ self._basis
 
     def move(self, coefficients: Floats) -> None:
         self.coefficients, self._log_slopes = coefficients, self._basis @ coefficients
@@ -84,7 +82,8 @@ class Spline:
             self._weights, self._counts = weights, self._cells.sums(weights)[0]
             self._frames = float(self._counts.sum())
         self._cells.look_up(self._values, out)
-        return float((self._counts + self._frames * self._untied) @ self._log_slopes - self._frames * self._log_span)
+        each = self._untied.dot(self.coefficients) - self._log_span
+        return float(self._counts.dot(self._log_slopes) + self._frames * each)
 
     @property
     def curve(self) -> Curve:
@@ -92,14 +91,12 @@ class Spline:
 
     def gradient(self, score: Signal, pieces: int) -> Floats:
         """A cell's rise lifts all the samples above it, and its own by their places in it."""
-        untied = self._frames / pieces * self._untied @ self._basis
+        cells, untied = self._cells, self._frames / pieces * self._untied
         if pieces > 1:
-            return (
-                _sum_tangents(self._cells.index, self._cells.part, self._weights, score, self._partials, pieces)
-                - untied
-            )
-        plain, placed = self._cells.sums(score)
-        lifted = plain.sum() * self._below - plain.cumsum() + placed
+            return _sum_tangents(cells.index, cells.part, self._weights, score, self._partials, pieces) - untied
+        plain, placed = cells.sums(score)
+        passed = np.add.accumulate(plain)
+        lifted = passed[-1] * self._below - passed + placed
         return np.asarray((lifted * self._rises - self._counts) @ self._basis - untied)[None]
 
     def pulled_back(self, score: Signal) -> Signal:
@@ -124,7 +121,7 @@ class Spline:
     def _table(self, rises: Floats) -> Floats:
         """The values at the knots. Each column of `rises` gives a column."""
         values = np.zeros((len(rises) + 1, *rises.shape[1:]))
-        rises.cumsum(0, out=values[1:])
+        np.add.accumulate(rises, out=values[1:])
         return np.asarray(values - self._masses @ values)
 
     @cached_property
@@ -211,10 +208,10 @@ def _untying(cells: Cells, weights: Signal, shares: Floats, rises: Floats) -> Fl
         below: Floats = np.interp(x + _NEIGHBOURS, x, np.append(0, np.cumsum(masses))).mean(0)
         return np.diff(below)
 
+    if not (excess := np.maximum(shares - 2 * spread(shares), 0)).any():
+        return excess
     at = np.flatnonzero(np.abs(cells.part - 0.5) > 0.499999)
-    ties = np.bincount(cells.index[at], weights[at], len(shares)) / weights.sum()
-    if not (tied := np.clip(shares - 2 * spread(shares), 0, ties)).any():
-        return tied
+    tied = np.minimum(excess, np.bincount(cells.index[at], weights[at], len(shares)) / weights.sum())
     rewards = shares - tied + spread(tied)
     return np.asarray(rewards / rewards.sum() - shares)
 

@@ -26,8 +26,8 @@ def test_a_sample_is_placed_in_its_cell_however_the_knots_crowd(seed, count, cro
 
 def test_the_splines_add_up_to_one_and_follow_a_line():
     places = np.linspace(0, 1, 101)
-    np.testing.assert_allclose(basis(places, 12).sum(1), 1)
-    np.testing.assert_allclose(basis(places, 12) @ np.arange(12), 10 * places + 0.5)
+    np.testing.assert_allclose(basis(places, 12)[0].sum(1), 1)
+    np.testing.assert_allclose(basis(places, 12)[0] @ np.arange(12), 10 * places + 0.5)
 
 
 @pytest.mark.parametrize("count", [0, 2])

@@ -40,12 +40,9 @@ def plan(window: Floats) -> Transform:
     pairs = np.arange(bins // 2)
     turns = np.array([-2 * np.pi * (pairs >> stage << stage) / bins for stage in range(stages)])
     fold = np.pi * np.arange(bins) / (2 * bins)
-    tables = (
-        np.pad(window, (0, 2 * bins - len(window))),
-        np.stack([np.cos(fold), np.sin(fold)]),
-        np.stack([np.cos(turns), np.sin(turns)], axis=1),
-    )
-    padded, folding, twiddles = (aligned(table.shape, table) for table in tables)
+    padded, folding, twiddles = aligned((2 * bins,)), aligned((2, bins)), aligned((stages, 2, bins // 2))
+    padded[: len(window)], folding[:] = window, (np.cos(fold), np.sin(fold))
+    twiddles[:, 0], twiddles[:, 1] = np.cos(turns), np.sin(turns)
     return Transform(padded, folding, twiddles, aligned((2, 2, bins)))
 
 
