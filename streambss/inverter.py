@@ -1,6 +1,5 @@
 """The streaming block."""
 
-import gc
 import sys
 from copy import deepcopy
 from dataclasses import replace
@@ -57,7 +56,6 @@ class Inverter(Engine):
         self._background: Background | None = None
         if background:
             self.warm_up()
-            gc.collect()  # now, since all that numba has loaded makes a full collection due, and it takes 60 ms
             self._background = Background(self._path)
 
     @property
@@ -115,11 +113,7 @@ class Inverter(Engine):
 
     def warm_up(self) -> None:
         """Compile, or load from the cache, everything that a stream will need."""
-        path = self._new_path()
-        for kind in (FLOAT32, FLOAT64):
-            samples = np.zeros(self.settings.width, kind)
-            path.process(samples, samples)
-            path.flush(samples)
+        self._new_path().warm_up()
         warm_up(self._model, self.settings)
 
     def close(self) -> None:

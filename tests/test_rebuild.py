@@ -106,7 +106,7 @@ def test_neither_blocks_nor_threads_change_a_file(cuts):
 
 
 def test_held_notes_and_speech_in_one_file_each_gain_what_their_own_window_gives(monkeypatch):
-    t = np.arange(round(passages.PASSAGE * RATE)) / RATE
+    t = np.arange(round(passages.PASSAGES[4] * RATE)) / RATE
     chord = sum(np.sin(2 * np.pi * hertz * t + hertz) for hertz in np.random.default_rng(0).uniform(80, 500, 24)) / 7
     truth = np.r_[chord, 2 * SPEECH[: len(t)]]
 

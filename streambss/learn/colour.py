@@ -30,6 +30,7 @@ DEEPEST = 12  # any further, and undoing it only differentiates, which makes a t
 def levelling(batch: Batch, rate: float) -> list[Equaliser]:
     """Of each kind of equaliser, the one that makes the tops of `batch` flattest, if it stands out."""
     batch, found = batch[np.sort(np.argsort(-batch.extremes.sum(0))[:LOUDEST])], []
+    batch = replace(batch, segments=np.asfortranarray(batch.segments))  # as each equaliser reads them
     for family, prominence in _families(rate, batch.stride):
         if not (start := max(family, key=lambda each: _flatness(each, batch, COARSE), default=None)):
             continue

@@ -77,11 +77,6 @@ class Batch:
         return self.thinned(self.segments)
 
     @cached_property
-    def columns(self) -> Floats:
-        """(frames, segments): those of the first channel, at the full rate."""
-        return self.segments[0].T.copy()
-
-    @cached_property
     def extremes(self) -> Floats:
         """(2 × channels, segments): how high each reaches, and then how low, negated."""
         return np.concatenate([self.segments.max(2), -self.segments.min(2)])

@@ -69,6 +69,14 @@ class SignalPath:
             self.listen(samples)
             self._restore(out, False, mapper)
 
+    def warm_up(self) -> None:
+        """Run every kernel once. That leaves the path unfit for a signal."""
+        for kind in np.float32, np.float64:
+            self.process(samples := np.zeros(self.channels, kind), samples)
+            self.flush(samples)
+        for rebuilder in self._rebuilders[:1]:
+            rebuilder.process(np.ones(rebuilder.lookahead), np.full(rebuilder.lookahead, np.inf))
+
     def listen(self, samples: Samples) -> None:
         """Only fill the window."""
         fused.listen(samples, self._lanes, self._signals, self._ring)

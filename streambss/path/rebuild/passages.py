@@ -15,13 +15,11 @@ from streambss.path.rebuild.ring import ANCHOR, ESTIMATE, SPREAD, Rebuilder, dou
 from streambss.path.rebuild.shrinkage import start, stretch, sweep, windowed
 from streambss.stages.base import CHUNK
 
-PASSAGE = 2.25  # seconds: long beside its context, and yet the ring of a 48 kHz channel takes only 6 MB
-MANY, BRIEF_PASSAGE = 4, 1.1  # past so many channels, passages are so long, which halves their rings
+# Seconds, by the most channels: long beside the context. At 48 kHz they just fit rings of 6, 3 and 1.5 MB a channel,
+# and each halving costs about 0.1 dB.
+PASSAGES = {4: 2.25, 8: 1.1, math.inf: 0.42}
 FRAMES = 0.03, 0.4  # seconds: the powers of two between these are tried. Speech wants the short, held notes the long
-LEAST_FRAMES = (
-    256,
-    4096,
-)  # those two in samples, at least: a slow sensor's pulse is rebuilt from those around it
+LEAST_FRAMES = 256, 4096  # those two in samples, at least: a slow sensor's pulse is rebuilt from those around it
 CONTEXT = 0.6  # frames on each side of the doubtful samples: more gains nothing
 WORK = 5.8e6  # samples swept for each second: with learning, about a tenth of real time. Held notes would like more
 SWEEPS = 64, 192  # the least and the most
@@ -36,8 +34,8 @@ def lookahead(rate: float, channels: int) -> int:
 
 
 def _lengths(pace: float, channels: int) -> tuple[int, int]:
-    seconds, longest = BRIEF_PASSAGE if channels > MANY else PASSAGE, max(FRAMES[1] * pace, LEAST_FRAMES[1])
-    return round(seconds * pace), round(CONTEXT * longest)
+    seconds = next(seconds for most, seconds in PASSAGES.items() if channels <= most)
+    return round(seconds * pace), round(CONTEXT * max(FRAMES[1] * pace, LEAST_FRAMES[1]))
 
 
 class FileRebuilder(Rebuilder):
