@@ -65,8 +65,8 @@ class Curve:
             step = min(rise, slope * near)
             return np.array([[near, near + max(near, RUN_ON * span)], [step, 2 * step]])
 
-        before, after = [[low], [bottom]] - run_on(self.slopes[0])[:, ::-1], [[high], [top]] + run_on(self.slopes[-1])
-        return type(self)(*np.concatenate([before, (self.knots, self.values), after], 1))
+        points, before, after = np.array([self.knots, self.values]), run_on(self.slopes[0]), run_on(self.slopes[-1])
+        return type(self)(*np.hstack([points[:, :1] - before[:, ::-1], points, points[:, -1:] + after]))
 
     @cached_property
     def table(self) -> Records:

@@ -107,7 +107,9 @@ def quadratic(part: float) -> tuple[float, float, float]:
 def _place(y: Signal, first: float, step: float, size: int, bins: Index, parts: Signal) -> None:
     for n in range(len(y)):
         place = (y[n] - first) * (1 / step)
-        place = place if (place >= 0) & (place < size - 2) else 0.0  # no stray sample and no NaN may reach outside the bins
+        place = (
+            place if (place >= 0) & (place < size - 2) else 0.0
+        )  # no stray sample and no NaN may reach outside the bins
         bins[n] = np.int32(place)
         parts[n] = place - np.int32(place)
 

@@ -185,7 +185,11 @@ class Equaliser(Stage):
 
     def columns(self, batch: Batch) -> Floats:
         """The same, transposed: side by side, since each recursion waits on itself."""
-        x, section, held = np.ascontiguousarray(batch.segments[0].T), np.zeros(1, Section.dtype), batch.memories.T.copy()
+        x, section, held = (
+            np.ascontiguousarray(batch.segments[0].T),
+            np.zeros(1, Section.dtype),
+            batch.memories.T.copy(),
+        )
         self.fill(section)
         if not self.is_high_pass:  # it soon forgets, so each segment may start as if its first sample had lasted
             held[0], held[1], held[2], held[3] = 0, x[0] / self.until, 0, self.until
