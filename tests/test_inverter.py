@@ -261,6 +261,12 @@ for options in [{{}}] + [{{"update": "sfd"}}] * ("{model}" != "curve"):
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_a_second_background_learner_collects_no_garbage_while_the_first_may_be_playing(monkeypatch):
+    with inverter_for("wiener", background=True):
+        monkeypatch.setattr(gc, "collect", lambda: pytest.fail("a full collection stalls every stream"))
+        inverter_for("wiener", background=True).close()
+
+
 def test_a_background_learner_leaves_the_settings_of_the_process_alone():
     before = sys.getswitchinterval(), gc.get_freeze_count(), sys.getprofile()
     with inverter_for("wiener", background=True) as inverter:

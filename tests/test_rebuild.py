@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import optimize, signal
 
 from streambss import invert, recordings, simulate
-from streambss.path.rebuild import lookahead, passages, rebuilders
+from streambss.path.rebuild import lookahead, passages, rebuilders, stream
 from streambss.path.rebuild.fourier import analyse, frequencies, plan, synthesise
 from streambss.score import sdr
 
@@ -194,8 +194,14 @@ def test_the_lookahead_keeps_its_bound(rate, allowed):
     assert 0 <= lookahead(rate, allowed) <= min(allowed, lookahead(rate, None))
 
 
-def test_many_channels_get_shorter_passages_and_as_good_a_repair():
-    many = rebuilders(RATE, lookahead(RATE, None, 16), 16)[0]
+def test_a_stream_that_is_never_in_doubt_is_delayed_without_the_repairs(monkeypatch):
+    monkeypatch.setattr(stream, "_repair", lambda *_: pytest.fail("this would have been compiled for nothing"))
+    np.testing.assert_array_equal(through(rebuilder(ms=10), SPEECH, np.zeros(len(SPEECH))), SPEECH)
+
+
+@pytest.mark.parametrize("channels", [8, 16])
+def test_many_channels_get_shorter_passages_and_as_good_a_repair(channels):
+    many = rebuilders(RATE, lookahead(RATE, None, channels), channels)[0]
     assert many.lookahead < 0.6 * rebuilder().lookahead
     scores = [sdr(SPEECH, through(stage, *intervals(CLIPPED))) for stage in (many, rebuilder())]
     assert scores[0] > scores[1] - 0.5

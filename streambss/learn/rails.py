@@ -103,7 +103,7 @@ def _pile(values: Floats, times: Integers, span: float) -> float:
     """The top of `values` if only clipping explains how many lie there, or else infinity."""
     depths = values.max() - values
     on = depths <= ROUNDING * span
-    if (count := np.count_nonzero(on)) < EXCESS:
+    if (count := int(np.count_nonzero(on))) < EXCESS:
         return math.inf
     reach = REACH * max(depths[~on].min(initial=math.inf), FINEST * span)  # this steps over empty levels
     inside, stays = np.sum(depths <= reach) - count, int(np.sum(np.diff(times[on]) == 1))

@@ -13,7 +13,6 @@ from streambss.stages.base import Stage
 
 ROUNDS = 8
 TOLERANCE = 0.1  # nats for each channel: far less than one parameter's chance gain of 0.5
-SLID_TOLERANCE = 2.0  # once a full window has slid on, the last fit is as good a guess as the new optimum
 CLOSE = 40  # tolerances: after a round that gains less, the Hessian is still good, and another would gain nothing
 
 Step = tuple[Floats, Floats, float]
@@ -35,8 +34,7 @@ def solve(
     likelihood = likelihood_of(fit.chain, batch, source)
     if likelihood.usable.sum() < source.length:
         return fit
-    slid = source.white and fit.frames == batch.frames == source.capacity
-    tolerance = (SLID_TOLERANCE if slid else TOLERANCE) * len(batch.samples) + source.tolerance * batch.frames
+    tolerance = TOLERANCE * len(batch.samples) + source.tolerance * batch.frames
     for _ in range(rounds):
         criterion = Criterion(batch, resized(fit) if resized and fit.frames else fit, source, likelihood, fixed)
         if not np.isfinite(criterion.start).all():  # the chain makes a constant of this batch

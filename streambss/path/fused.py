@@ -35,6 +35,12 @@ def lane(stages: tuple[type[Stage], ...]) -> np.dtype[np.void]:
     return np.dtype([(name, record.dtype) for name, record in steps], align=True)
 
 
+def keep_old(lanes: Records) -> None:
+    """Copy the stages in use to the bank that fades out: as bytes, since records are copied field by field."""
+    stages = lanes[..., None].view(np.uint8)[..., : lanes.dtype.fields["fader"][1]]  # type: ignore[index]
+    stages[OLD] = stages[NEW]
+
+
 def _stages(lanes: Records, signals: Floats, frames: int, padding: bool) -> None:
     """Play each stage of `lanes`. `padding` is no signal, and enters only those that look ahead."""
 

@@ -10,7 +10,7 @@ from streambss.numerics.compiled import resident
 from streambss.numerics.window import Window
 from streambss.path import damage, fused
 from streambss.path.colour import Colour
-from streambss.path.fused import NEW, OLD
+from streambss.path.fused import NEW
 from streambss.path.layout import Layout
 from streambss.path.level import LIMITING_SECONDS, RETURN_SECONDS, ceiling_of, chosen_ceiling, gain_for, resting_point
 from streambss.path.rebuild import rebuilders
@@ -106,7 +106,7 @@ class SignalPath:
         if not any(chains):
             return
         layout, lanes, refill = self.layout, self._lanes[NEW], 0
-        self._lanes[OLD].view(np.uint8)[:] = lanes.view(np.uint8)  # as bytes, since records are copied field by field
+        fused.keep_old(self._lanes)
         fade = layout.fade if lanes["guard"]["count"][0] else 0
         for channel, chain in enumerate(chains):
             if self._colour and chain:

@@ -5,7 +5,7 @@ cost = Σ ½ log v[n],   v = the local mean of r²
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +63,7 @@ class Autoregressions(Likelihood):
         _mark_usable(known.reshape(-1, LENGTH), self._marks, self._orders)
         self.usable = self._marks.ravel()
         self._weights = aligned((len(batch.samples), len(batch), PREDICTED), float)
-        self._room = aligned((1,), _Room.dtype)
+        self._room: Any = aligned((1,), _Room.dtype)
         self._weights[:], self._room["series"] = self._marks[:, ORDER:], 1
 
     def adapt(self, y: Signal, visible: float, before: Likelihood | None) -> bool:

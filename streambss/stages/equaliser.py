@@ -193,7 +193,7 @@ class Equaliser(Stage):
         self.fill(section)
         if not self.is_high_pass:  # it soon forgets, so each segment may start as if its first sample had lasted
             held[0], held[1], held[2], held[3] = 0, x[0] / self.until, 0, self.until
-        _each(section, x, *held, out := np.empty_like(x))  # type: ignore[arg-type]
+        _each(section, x, held[0], held[1], held[2], held[3], out := np.empty_like(x))  # type: ignore[arg-type]
         return out
 
     def apply(self, x: Samples, batch: Batch) -> Samples:

@@ -8,6 +8,7 @@ import pytest
 from scipy import signal
 
 from streambss import Inverter, Restorer, invert, recordings, simulate
+from streambss.models import curve as model
 from streambss.score import sdr
 
 SPEECH, RATE = recordings.load("speech")
@@ -110,6 +111,15 @@ def test_a_stream_settles_and_holds_its_level():
     assert inverter.status.state == "settled"
     assert sdr(SPEECH, y[len(SPEECH) :]) > 38
     assert np.abs(y).max() <= 1
+
+
+def test_filters_are_looked_for_ever_more_seldom_while_a_curve_plays(monkeypatch):
+    reviews = []
+    monkeypatch.setattr(model, "levelling", lambda batch, rate: reviews.append(batch.starts[-1]) or [])
+    stream(np.tanh(np.concatenate([drive * SPEECH for drive in (4, 6, 9, 13)])))
+    late = np.array([frame for frame in reviews if frame > 3 * RATE])
+    assert len(late) > 1
+    assert (late[1:] >= model.REVIEWS * late[:-1]).all()
 
 
 def test_headroom_spares_a_stream_any_fall_in_gain():

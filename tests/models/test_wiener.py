@@ -200,10 +200,12 @@ def test_overrides_are_honoured():
 @pytest.mark.parametrize("period", [50_000, 200_000])
 @pytest.mark.parametrize(("update", "least"), [("newton", (21, 25)), ("sfd", (16, 20))])
 def test_a_system_that_never_stands_still_is_followed(period, update, least):
-    turn = 2 * np.pi * np.arange(FRAMES) / period
-    v = S + 0.5 * np.cos(turn) * np.roll(S, 1) - 0.2 * np.roll(S, 2)
-    y, _ = streamed("wiener", np.tanh((1 + 0.3 * np.sin(turn / 1.3)) * v), update=update)
-    scores = [sdr(s, part) for s, part in zip(S.reshape(-1, 2000), y.reshape(-1, 2000), strict=True)]
+    turn, scores = 2 * np.pi * np.arange(FRAMES) / period, []
+    for seed in range(3 if (update, period) == ("newton", 200_000) else 1):  # few cuts, so one run varies by 0.5 dB
+        s = simulate.source("uniform", FRAMES, seed)
+        v = s + 0.5 * np.cos(turn) * np.roll(s, 1) - 0.2 * np.roll(s, 2)
+        y, _ = streamed("wiener", np.tanh((1 + 0.3 * np.sin(turn / 1.3)) * v), update=update)
+        scores += map(sdr, s.reshape(-1, 2000), y.reshape(-1, 2000), strict=True)
     assert np.median(scores) > least[period > 50_000]
 
 
