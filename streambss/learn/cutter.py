@@ -8,7 +8,7 @@ from streambss.numerics.compiled import bare_kernel
 from streambss.numerics.curve import RESOLUTION
 from streambss.numerics.window import Window
 from streambss.sources.base import Source
-from streambss.stages.equaliser import LEAK, Equaliser, Section, remember
+from streambss.stages.equaliser import LEAK, Equaliser, Section, fill_memories
 
 CLICK = 0.25  # of a segment's squared second differences: a sample of sound that holds more is a click
 SUMMED = 400  # segments, about 8 s, about whose mean the running sum is taken
@@ -51,7 +51,7 @@ class Cutter:
                 self._sounding = min(self._sounding + int(sounding.sum()), 8 * SUMMED)
                 self._rest += float(np.sum(means[0, sounding] - self._rest)) / max(1, self._sounding)
                 self._means = np.concatenate([self._means, np.where(sounding, means, np.nan)], 1)[:, -SUMMED:]
-                remember(self._section, segments[0], *self._high_pass.stops, latest := np.empty((count, 4)))  # type: ignore[arg-type]
+                fill_memories(self._section, segments[0], *self._high_pass.stops, latest := np.empty((count, 4)))  # type: ignore[arg-type]
                 self._memories = np.concatenate([self._memories[-SUMMED:], latest])
             excess, known = span * np.nan_to_num(self._means - self._rest), min(count, self._means.shape[1])
             sums = np.cumsum(excess, 1) - excess

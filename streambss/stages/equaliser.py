@@ -24,7 +24,7 @@ LEAK = 0.8e-4  # over the stride, about 0.4 Hz: where undoing a high-pass ends. 
 LOWEST = 1e-12
 HIGHEST = 20  # where undoing a roll-off ends, which bounds the gain at half the rate
 # What the integrators of a high-pass should hold at the start is unknown, and would throw them far off for seconds.
-# So they leak fast at first, and then remember for a share of their age.
+# So they leak fast at first, and then fill_memories for a share of their age.
 FIRST_LEAK, MEMORY = 0.005, 0.33
 SETTLING = 8  # two of them are of no use until they leak about this many times below the corner
 
@@ -212,7 +212,7 @@ def _each(
 
 
 @bare_kernel
-def remember(sections: Sequence[Section], segments: Floats, low: float, high: float, held: Floats) -> None:
+def fill_memories(sections: Sequence[Section], segments: Floats, low: float, high: float, held: Floats) -> None:
     """Fill `held`, (segments, 4), with what one section with those stops holds before each of a run of `segments`."""
     v = sections[0]
     for k in range(len(segments)):
