@@ -76,7 +76,8 @@ class Report:
             yield tag("h2", "Where the damage is")
             yield picture(figures.timeline(damage, status.frames / self.rate), "A timeline of what was changed")
             span = f"from {damage[0].start:,.2f} to {max(region.end for region in damage):,.2f} s"
-            yield tag("p", f"Samples were changed in {len(damage):,} region(s), {span}.", class_="note")
+            regions = f"{len(damage):,} region{'s' * (len(damage) > 1)}"
+            yield tag("p", f"Samples were changed in {regions}, {span}.", class_="note")
 
     def _learned(self, engine: Engine) -> Iterator[Markup]:
         if any(inverse.envelope and not inverse.envelope.is_identity for inverse in engine.inverse):
