@@ -49,6 +49,7 @@ class IndependenceModel(Model):
         super().__init__(settings, layout, start)
         self.source, self._by_sfd = self.source_for(settings, layout.group), settings.update == "sfd"
         self._searched = 0  # the frames on which every start was last tried
+        self._left: tuple[Chain | None, float] = None, 0.0
 
     @staticmethod
     def source_for(settings: Settings, channels: int) -> Independent:
@@ -86,8 +87,8 @@ class IndependenceModel(Model):
         fit = self._advance(batch, before)
         if (diagnosis := self._examine(probe, fit)) or (before and before.frames >= self.source.firm):
             return fit, diagnosis  # the tests below have seen as many frames before
-        y, maps = fit.chain.apply(probe), Curves(batch.gaussianizers)
-        if (left := dependence(y)) > NEGLIGIBLE and left > dependence(maps.apply(probe.samples)) / 3:
+        y, maps, left = fit.chain.apply(probe), Curves(batch.gaussianizers), self._dependence(fit, probe)
+        if left > NEGLIGIBLE and left > dependence(maps.apply(probe.samples)) / 3:
             return fit, MISFIT
         return fit, self.gaussian if looks_gaussian(y, fit.chain[Linear].weights.shape[1] / batch.frames) else None
 
@@ -134,6 +135,12 @@ class IndependenceModel(Model):
         lines = Curves.standardising(batch.samples).scaled(x.std(1, float), np.zeros(len(x)))
         return solve(batch, replace(fit, chain=fit.chain.using(lines)), self.source, (Curves,), 2).chain
 
+    def _dependence(self, fit: Fit, probe: Batch) -> float:
+        """What `fit` leaves. Several tests ask that of one fit, all on its newest frames."""
+        if fit.chain is not self._left[0]:
+            self._left = fit.chain, dependence(fit.chain.apply(probe))
+        return self._left[1]
+
     def _examine(self, probe: Batch, fit: Fit) -> Diagnosis | None:
         x = fit.chain[Curves].apply(probe.samples)
         return self.obstacle(probe, fit, x, fit.chain[Linear].apply(x))
@@ -165,13 +172,13 @@ class IndependenceModel(Model):
         fits = [self.converge(batch, _tamed(fit, batch) if fit else next(candidates))]
         if batch.frames > self.source.firm or self._examine(batch.latest(self.source.first), fits[0]):
             return fits[0]
-        left, thorough = [dependence(fits[0].chain.apply(probe))], not fit or batch.frames >= 2 * self._searched
+        left, thorough = [self._dependence(fits[0], probe)], not fit or batch.frames >= 2 * self._searched
         self._searched = batch.frames if thorough else self._searched
         while left[-1] > NEGLIGIBLE or (thorough and self.may_be_local(fits[-1])):
             if not (start := next(candidates, None)):
                 break
             fits.append(self.converge(batch, start))
-            left.append(dependence(fits[-1].chain.apply(probe)))
+            left.append(self._dependence(fits[-1], probe))
         # On clipped input J also rewards a fit that only leaves the ties in the output, and that one stays dependent.
         sound = (each for each, own in zip(fits, left, strict=True) if own <= 2 * min(left) + NEGLIGIBLE)
         return min(sound, key=lambda each: each.cost + each.chain[Linear].weights.size / batch.frames)

@@ -12,7 +12,7 @@ from streambss.learn.model import Diagnosis
 from streambss.learn.solver import solve
 from streambss.models import taps
 from streambss.models.alphabets import likeliest
-from streambss.models.assumptions import beats, dependence, loudness_moves
+from streambss.models.assumptions import beats, loudness_moves
 from streambss.models.independence import NEGLIGIBLE, PROBE, IndependenceModel
 from streambss.models.link import spacings
 from streambss.models.radio import run_of
@@ -77,7 +77,7 @@ class Wiener(IndependenceModel):
         # What is dependent still, or has clusters, may do better as symbols.
         y = (self.identity if diagnosis else fit.chain).apply(batch.latest(PROBE))[0]
         y /= y.std(dtype=float) + 1e-300
-        independent = not diagnosis and dependence(y[None]) <= NEGLIGIBLE
+        independent = not diagnosis and self._dependence(fit, batch.latest(PROBE)) <= NEGLIGIBLE
         if independent and np.mean(np.square(np.square(y))) >= FLATTEST * y.var() ** 2:
             return fit, None
         own = likeliest(y)[0]
