@@ -115,11 +115,13 @@ def start(cases: list[Case]) -> None:
 
 
 def compile_(cases: list[Case]) -> None:
-    row = table("The first run of all, with an empty cache. The target is 20 s.", "model", "s")
+    def first(case: Case, *flags: str) -> str:
+        env = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=case.folder)}
+        return f"{trials.whole(*short_run(case), *flags, env=env, stderr=DEVNULL).seconds:.1f}"
+
+    row = table("The first run of all, with an empty cache. The target is 20 s.", "model", "a file, s", "live, s")
     for case in cases:
-        env = os.environ | {"NUMBA_CACHE_DIR": str(case.folder / f"cache-{case.model}")}
-        cost = trials.whole(*short_run(case), "--learner", "background", env=env, stderr=DEVNULL)  # it compiles all
-        row(case.model, f"{cost.seconds:.1f}")
+        row(case.model, first(case), first(case, "--learner", "background"))  # which compiles all that it may need
 
 
 def main() -> None:
