@@ -170,11 +170,10 @@ class Restorer(Engine):
 
     def _unscaled(self, blocks: Iterable[Samples]) -> Iterator[Floats]:
         unbounded = replace(self.settings, ceiling=math.inf, headroom_db=0, max_boost_db=None)
+        layout = replace(self._layout, memory=0)
         with ThreadPoolExecutor(os.process_cpu_count()) as pool:
             # Made in a worker, since malloc keeps what the learner's threads have freed for threads like them.
-            self._path = path = pool.submit(
-                SignalPath, unbounded, replace(self._layout, memory=0), FILE_REGIONS
-            ).result()
+            self._path = path = pool.submit(SignalPath, unbounded, layout, FILE_REGIONS).result()
             yield from after(self._layout.latency, _played(path, list(map(deque, self._timelines)), blocks, pool.map))
 
 

@@ -106,7 +106,7 @@ def test_neither_blocks_nor_threads_change_a_file(cuts):
 
 
 def test_held_notes_and_speech_in_one_file_each_gain_what_their_own_window_gives(monkeypatch):
-    t = np.arange(round(passages.PASSAGES[4] * RATE)) / RATE
+    t = np.arange(round(passages.PASSAGE * RATE)) / RATE
     chord = sum(np.sin(2 * np.pi * hertz * t + hertz) for hertz in np.random.default_rng(0).uniform(80, 500, 24)) / 7
     truth = np.r_[chord, 2 * SPEECH[: len(t)]]
 
@@ -199,7 +199,16 @@ def test_a_stream_that_is_never_in_doubt_is_delayed_without_the_repairs(monkeypa
     np.testing.assert_array_equal(through(rebuilder(ms=10), SPEECH, np.zeros(len(SPEECH))), SPEECH)
 
 
-@pytest.mark.parametrize("channels", [8, 16])
+@pytest.mark.parametrize("rate", [8000, 44_100, 48_000])
+@pytest.mark.parametrize("channels", [1, 4, 5, 8, 9, 16])
+def test_the_rings_of_up_to_16_channels_fit_their_room(rate, channels):
+    assert (
+        sum(each._ring.shape[1] for each in rebuilders(rate, lookahead(rate, None, channels), channels))
+        <= passages.ROOM
+    )
+
+
+@pytest.mark.parametrize("channels", [32, 64])
 def test_many_channels_get_shorter_passages_and_as_good_a_repair(channels):
     many = rebuilders(RATE, lookahead(RATE, None, channels), channels)[0]
     assert many.lookahead < 0.6 * rebuilder().lookahead

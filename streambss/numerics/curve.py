@@ -108,6 +108,7 @@ def _tabulate(knots: Floats, values: Floats, tables: Sequence[Table]) -> None:
 
 @inlined
 def find_slots(table: Table, inputs: Floats, slots: Index) -> None:
+    """The first half of a look-up, in a loop of its own so that it vectorises."""
     low, scale = table.edges[0], table.scale
     for i in range(len(inputs)):
         slot = (inputs[i] - low) * scale

@@ -36,7 +36,7 @@ def binned(y: Signal, step: float, margin: int = _MARGIN) -> tuple[Grid, Index, 
 
 @kernel
 def smoothed(shares: Floats) -> Floats:
-    """Their outermost bins must be empty."""
+    """By the Gaussian kernel. The bins within its reach of each end must be empty."""
     density = np.empty(len(shares))
     for j in range(len(shares)):
         density[j] = 1e-30
@@ -107,9 +107,7 @@ def quadratic(part: float) -> tuple[float, float, float]:
 def _place(y: Signal, first: float, step: float, size: int, bins: Index, parts: Signal) -> None:
     for n in range(len(y)):
         place = (y[n] - first) * (1 / step)
-        place = (
-            place if (place >= 0) & (place < size - 2) else 0.0
-        )  # no stray sample and no NaN may reach outside the bins
+        place = place if (place >= 0) & (place < size - 2) else 0.0  # no stray sample or NaN may leave the bins
         bins[n] = np.int32(place)
         parts[n] = place - np.int32(place)
 

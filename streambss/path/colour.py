@@ -13,7 +13,7 @@ import numpy as np
 from streambss.numerics import Floats
 from streambss.numerics.compiled import Record, bare_kernel, inlined, resident
 from streambss.numerics.likeness import as_sdr
-from streambss.stages.base import CHANGE, HEARD, VALUE
+from streambss.stages.base import CHANGE, HEARD, UNDONE, VALUE
 from streambss.stages.chain import Chain
 from streambss.stages.curves import Curves
 from streambss.stages.equaliser import Equaliser, Section, redone
@@ -81,8 +81,8 @@ def _run(
             now, then = count & mask, (count - state.delay) & mask
             size = min(frames - done, mask + 1 - max(now, then), mask + 1 - state.delay)
             size = min(size, max(1, turn.due - count)) if state.taken < state.given else size
-            for row in range(2):
-                new, kept = signals[channel, HEARD + row, done:], ring[row, now:]
+            for row, source in enumerate((HEARD, UNDONE)):
+                new, kept = signals[channel, source, done:], ring[row, now:]
                 for i in range(size):
                     kept[i] = new[i]
             y, moved, heard, undone, rest = x[done:], change[done:], ring[0, then:], ring[1, then:], state.rest

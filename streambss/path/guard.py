@@ -31,7 +31,8 @@ def admit(guard: Guard, samples: Samples, first: int, stride: int, out: Floats, 
     `peaks` are raised to its peak so far, at each frame.
     """
     last, peak, spikes, repeats, silent = guard.last, guard.peak, guard.spikes, guard.repeats, 0
-    unusual, equal, shared = 0, 0, np.float64(first % stride > 0)
+    unusual = equal = 0
+    shared = np.float64(first % stride > 0)  # with earlier channels. As a factor, since a branch would not vectorise
     for i in range(len(out) * (stride == 2)):  # only a stride that the compiler knows is vectorised
         out[i] = samples[np.uint64(first + 2 * i)]
     for i in range(len(out) * (stride != 2)):

@@ -99,7 +99,7 @@ class _Room(Record):
     padded: Annotated[Floats, ORDER + PREDICTED + ORDER]  # with zeros
     shares: Annotated[Floats, PREDICTED]
     local: Annotated[Floats, PREDICTED]
-    factor: Annotated[Floats, TERMS, TERMS]  # the Cholesky factor of the terms' Gram matrix, its diagonal inverted
+    factor: Annotated[Floats, TERMS, TERMS]  # Cholesky's of the terms' Gram matrix, mirrored, its diagonal inverted
     taps: Annotated[Floats, TERMS]  # which turn the terms into the residual
 
 
@@ -203,10 +203,11 @@ def _regress(room: _Room, y: Signal, usable: Signal, order: int, weights: Floats
     for n in range(LENGTH):
         room.series[n] = y[n] - level
     _gram(room, weights, ORDER - order)
-    for j in range(TERMS):  # unlike LAPACK's, this Cholesky takes a singular matrix, as a pure tone gives
-        taps[j] = 1e-10 * factor[j, j] + 1e-100
+    least = room.local
+    for j in range(TERMS):  # so that, unlike LAPACK's, this Cholesky takes a singular matrix, as a pure tone gives
+        least[j] = 1e-10 * factor[j, j] + 1e-100
     for j in range(TERMS):
-        factor[j, j] = scale = 1 / np.sqrt(max(factor[j, j], 0.0) + taps[j])
+        factor[j, j] = scale = 1 / np.sqrt(max(factor[j, j], 0.0) + least[j])
         for i in range(j + 1, TERMS):
             factor[i, j] = factor[j, i] = factor[i, j] * scale
         for i in range(j + 1, TERMS):
@@ -288,6 +289,7 @@ def _track(room: _Room, usable: Signal, weights: Floats) -> float:
 
 @bare_kernel
 def _near(padded: Floats, n: int) -> float:
+    """The sum within reach of prediction `n`."""
     total = 0.0
     for i in range(ORDER - REACH, ORDER + REACH + 1):
         total += padded[u64(n + i)]
