@@ -16,10 +16,8 @@ from streambss.path.rebuild.shrinkage import start, stretch, sweep, windowed
 from streambss.stages.base import CHUNK
 
 PASSAGE, SHORTEST_PASSAGE = 2.25, 0.42  # seconds: long beside its context. Each halving costs about 0.1 dB
-ROOM, ROOM_RATE = (
-    1 << 20,
-    48_000,
-)  # frames in the rings of all channels, which is 50 MB with the path's, up to that rate
+ROOM = 1 << 20  # frames in the rings of all channels, which is 50 MB with the path's own
+ROOM_RATE = 48_000  # Hz: a faster signal gets a multiple of it
 FRAMES = 0.03, 0.4  # seconds: the powers of two between these are tried. Speech wants the short, held notes the long
 LEAST_FRAMES = 256, 4096  # those two in samples, at least: a slow sensor's pulse is rebuilt from those around it
 CONTEXT = 0.6  # frames on each side of the doubtful samples: more gains nothing
@@ -37,11 +35,9 @@ def lookahead(rate: float, channels: int) -> int:
 
 def _lengths(pace: float, channels: int) -> tuple[int, int]:
     """A passage and its margin. With many channels, passages are as long as fits their share of the room."""
-    margin, share = (
-        round(CONTEXT * max(FRAMES[1] * pace, LEAST_FRAMES[1])),
-        ROOM * math.ceil(pace / ROOM_RATE) // channels,
-    )
-    fitting = ((1 << share.bit_length() - 1) - CHUNK - 1) // 2 - margin
+    margin = round(CONTEXT * max(FRAMES[1] * pace, LEAST_FRAMES[1]))
+    ring = 1 << int(math.log2(ROOM * math.ceil(pace / ROOM_RATE) / channels))
+    fitting = (ring - CHUNK - 1) // 2 - margin
     return int(np.clip(fitting, round(SHORTEST_PASSAGE * pace), round(PASSAGE * pace))), margin
 
 
