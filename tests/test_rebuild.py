@@ -208,11 +208,11 @@ def test_the_rings_of_up_to_16_channels_fit_their_room(rate, channels):
     )
 
 
-@pytest.mark.parametrize("channels", [32, 64])
-def test_many_channels_get_shorter_passages_and_as_good_a_repair(channels):
-    many = rebuilders(RATE, lookahead(RATE, None, channels), channels)[0]
-    assert many.lookahead < 0.6 * rebuilder().lookahead
-    scores = [sdr(SPEECH, through(stage, *intervals(CLIPPED))) for stage in (many, rebuilder())]
+@pytest.mark.parametrize(("rate", "channels"), [(48_000, 16), (RATE, 32), (RATE, 64)])
+def test_many_channels_get_shorter_passages_and_as_good_a_repair(rate, channels):
+    many = rebuilders(rate, lookahead(rate, None, channels), channels)[0]
+    assert many.lookahead < 0.6 * rebuilder(rate).lookahead
+    scores = [sdr(SPEECH, through(stage, *intervals(CLIPPED))) for stage in (many, rebuilder(rate))]
     assert scores[0] > scores[1] - 0.5
 
 

@@ -75,8 +75,8 @@ class Criterion:
     def __init__(
         self, batch: Batch, fit: Fit, source: Source, likelihood: Likelihood, fixed: Collection[type[Stage]] = ()
     ) -> None:
+        # Not the batch, which every fit would then keep in memory.
         self._chain, self._source, self.likelihood = fit.chain, source, likelihood
-        self._segments, self._length = len(batch), batch.length  # not the batch, which a fit would keep in memory
         self._weights, self._trust = likelihood.usable, np.ones(len(batch))
         self.visible = np.ones(len(batch.samples))
         if source.white and (linear := fit.chain.find(Linear)):
@@ -115,7 +115,7 @@ class Criterion:
         if self._source.white:
             precondition = self._by_blocks()
         else:
-            gradients = _backward(self._terms, score, self._segments)
+            gradients = _backward(self._terms, score, len(self._trust))
             hessians = self._hessians(gradients.shape[1])
             self._distrust(gradients, hessians)
             self._forward(self.start)  # under the new weights
@@ -155,7 +155,7 @@ class Criterion:
 
     def _total(self, point: Floats, each: Floats, score: Signal) -> tuple[float, Floats]:
         if not self._source.white:
-            each, score = each * self._trust, score * self._trust.astype(np.float32).repeat(self._length)
+            each, score = each * self._trust, score * self._trust.astype(np.float32).repeat(self._source.length)
         value, (gradient,) = float(each.sum()) - self._log_jacobian, _backward(self._terms, score, 1)
         for part, prior in self._priors:
             gradient[part] += (pull := prior @ point[part])
@@ -174,7 +174,7 @@ class Criterion:
 
     def _hessians(self, columns: int) -> Floats:
         """Each segment's, by Gauss-Newton, in the columns of its gradient."""
-        hessians, first = np.zeros((self._segments, columns, columns)), 0
+        hessians, first = np.zeros((len(self._trust), columns, columns)), 0
         nothing = Tangents(np.empty((self.output.shape[1], 0), np.float32), np.empty(0, int))
         tangents: Iterable[Tangents] = [nothing] * len(self._input)
         for term in self._terms:
@@ -187,7 +187,7 @@ class Criterion:
     def _distrust(self, gradients: Floats, hessians: Floats) -> None:
         """Weigh each segment by what parameters of its own would gain it."""
         ridge = 0.1 + 1e-9 * np.abs(np.einsum("sii->si", hessians)).max()
-        if hessians.shape[1] > self._length / 2:  # one segment cannot tell so many apart
+        if hessians.shape[1] > self._source.length / 2:  # one segment cannot tell so many apart
             steps = gradients / (np.einsum("sii->si", hessians) + ridge)
         else:
             steps = np.linalg.solve(hessians + ridge * np.eye(hessians.shape[1]), gradients[..., None])[..., 0]
@@ -195,7 +195,7 @@ class Criterion:
         used = self._weights.reshape(len(misfits), -1).any(1)
         trust = used * (1 + misfits / (np.median(misfits[used]) + 1e-9)) ** -DISTRUST
         self._trust = trust / trust[used].mean()
-        self._weights = self.likelihood.usable * self._trust.astype(np.float32).repeat(self._length)
+        self._weights = self.likelihood.usable * self._trust.astype(np.float32).repeat(self._source.length)
 
     def _assembled(self, hessians: Floats) -> Floats:
         local, shared = self.local, slice(bool(self.local), None)

@@ -24,7 +24,7 @@ LEAK = 0.8e-4  # over the stride, about 0.4 Hz: where undoing a high-pass ends. 
 LOWEST = 1e-12
 HIGHEST = 20  # where undoing a roll-off ends, which bounds the gain at half the rate
 # What the integrators of a high-pass should hold at the start is unknown, and would throw them far off for seconds.
-# So they leak fast at first, and then fill_memories for a share of their age.
+# So they leak fast at first, and then remember for a share of their age.
 FIRST_LEAK, MEMORY = 0.005, 0.33
 SETTLING = 8  # two of them are of no use until they leak about this many times below the corner
 
@@ -185,12 +185,8 @@ class Equaliser(Stage):
 
     def columns(self, batch: Batch) -> Floats:
         """The same, transposed: side by side, since each recursion waits on itself."""
-        x, section, held = (
-            np.ascontiguousarray(batch.segments[0].T),
-            np.zeros(1, Section.dtype),
-            batch.memories.T.copy(),
-        )
-        self.fill(section)
+        x, held = np.ascontiguousarray(batch.segments[0].T), batch.memories.T.copy()
+        self.fill(section := np.zeros(1, Section.dtype))
         if not self.is_high_pass:  # it soon forgets, so each segment may start as if its first sample had lasted
             held[0], held[1], held[2], held[3] = 0, x[0] / self.until, 0, self.until
         _each(section, x, held[0], held[1], held[2], held[3], out := np.empty_like(x))  # type: ignore[arg-type]

@@ -141,14 +141,14 @@ def _correlate(signal: Signal, flat: Signal, offsets: Integers, sums: Floats) ->
                 block = signal[i, start : min(start + BLOCK, (piece + 1) * length)]
                 rows, totals = flat[start:], sums[piece, i]
                 for k in range(0, len(offsets), 4):  # four rows a pass share their loads
-                    one, two, last = _offset(offsets, k), _offset(offsets, k + 1), len(offsets) - 1
+                    one, two = _offset(offsets, k), _offset(offsets, k + 1)
                     three, four = _offset(offsets, k + 2), _offset(offsets, k + 3)
                     a = b = c = d = np.float32(0)
                     for n in range(np.uint64(len(block))):
                         a, b = a + block[n] * rows[one + n], b + block[n] * rows[two + n]
                         c, d = c + block[n] * rows[three + n], d + block[n] * rows[four + n]
                     for j, total in enumerate((a, b, c, d)):
-                        if k + j <= last:
+                        if k + j < len(offsets):
                             totals[k + j] += total
 
 

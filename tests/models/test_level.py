@@ -69,7 +69,7 @@ def test_the_loudness_is_kept_on_request(channels):
     out = invert(x, rate=RATE, keep_loudness=True)
     assert lufs(out) == pytest.approx(lufs(x), abs=0.3)
     assert np.abs(out).max() <= 1
-    assert lufs(invert(x[:, :1], rate=RATE)) < lufs(x[:, :1]) - 3
+    assert lufs(invert(x, rate=RATE)) < lufs(x) - 3
 
 
 def test_keeping_the_loudness_changes_no_clean_sound_and_holds_a_stream_up():
